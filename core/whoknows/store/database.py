@@ -18,6 +18,12 @@ class Transaction(Protocol):
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         """Run one statement once for each row of values."""
 
+    def now(self) -> float:
+        """Seconds since the epoch on the database's clock, which all who share the store agree on."""
+
+    def notify(self) -> None:
+        """Wake the store's other listeners once this transaction is committed."""
+
 
 class Database(Protocol):
     """Safe to share between threads. Whatever goes wrong in the database is a `StoreError`."""
@@ -26,7 +32,14 @@ class Database(Protocol):
         """Run one query on what has been committed."""
 
     def write(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work` atomically, and return its result once that is on disk."""
+        """Run `work` atomically, and return its result once that is on disk.
+
+        Concurrent writes share a commit, so `work` may run on another caller's thread. It must be
+        brief, and must not call `write`.
+        """
+
+    def listen(self, wake: Callable[[], None]) -> None:
+        """Call `wake` when another connection notifies. A call can be lost, so also look now and then."""
 
     def close(self) -> None: ...
 
@@ -35,7 +48,11 @@ def open_database(store: str | os.PathLike[str] | None) -> Database:
     """Open `store`, or else the one in `WHOKNOWS_STORE`, or else `.whoknows/` in the working folder."""
     from whoknows.store.sqlite import SQLite
 
-    return SQLite(os.fspath(store or os.environ.get("WHOKNOWS_STORE") or _default_path()))
+    location = os.fspath(store or os.environ.get("WHOKNOWS_STORE") or _default_path())
+    scheme, is_url, _ = location.partition("://")
+    if is_url:  # The rest of a URL may hold a password.
+        raise StoreError(f"A {scheme}:// store is not supported. Pass a file's path or ':memory:'.")
+    return SQLite(location)
 
 
 def _default_path() -> Path:
