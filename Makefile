@@ -16,7 +16,7 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports --no-cache
 
 .venv/%.installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]"
 	touch $@
 
 $(BIN)/uv:

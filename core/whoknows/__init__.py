@@ -1,0 +1,38 @@
+"""Agent routing that learns who knows what, and hand-offs that are never lost or repeated."""
+
+import logging
+
+from whoknows.directory.directory import Clue
+from whoknows.encoder import Encoder
+from whoknows.errors import StoreError, UsageError, WhoknowsError
+from whoknows.floor.decision import Bid, Candidate, Decision, Reason
+from whoknows.fold.traces import Kind, Trace
+from whoknows.fold.transcript import Message, Translated
+from whoknows.fold.turn import Turn
+from whoknows.hooks import hookimpl
+from whoknows.members import Member
+from whoknows.store.journal import Savings
+from whoknows.team import Team
+
+__all__ = [
+    "Bid",
+    "Candidate",
+    "Clue",
+    "Decision",
+    "Encoder",
+    "Kind",
+    "Member",
+    "Message",
+    "Reason",
+    "Savings",
+    "StoreError",
+    "Team",
+    "Trace",
+    "Translated",
+    "Turn",
+    "UsageError",
+    "WhoknowsError",
+    "hookimpl",
+]
+
+logging.getLogger("whoknows").addHandler(logging.NullHandler())

@@ -2,16 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import pluggy
+
+if TYPE_CHECKING:
+    from whoknows.encoder import Encoder
+    from whoknows.floor.decision import Bid
+    from whoknows.fold.traces import Trace
+    from whoknows.fold.turn import Turn
+    from whoknows.queue.target import Job
 
 hookspec = pluggy.HookspecMarker("whoknows")
 hookimpl = pluggy.HookimplMarker("whoknows")
 
 
-class EventHooks:
+class Hooks:
+    @hookspec
+    def whoknows_traces(self, turn: Turn) -> Iterable[Trace] | None:
+        """The traces that the last message of `turn` leaves. Those of all plugins are kept."""
+
+    @hookspec
+    def whoknows_encoder(self) -> Encoder | None:
+        """The model that turns a text into a vector. The first answer is used."""
+
+    @hookspec
+    def whoknows_veto(self, member: str, turn: Turn) -> str | bool | None:
+        """Keep `member` from this turn by returning the reason, or True. An error is a veto too."""
+
+    @hookspec
+    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterable[Bid] | None:
+        """Reasons for members to speak next. `scores` has the directory's for each eligible member."""
+
+    @hookspec
+    def whoknows_approve(self, job: Job) -> bool | None:
+        """Allow (True) or deny (False) work for a target that is not free, or leave it to a person (None).
+
+        Every plugin is asked. One denial, error or other answer is a no.
+        """
+
+    @hookspec
+    def whoknows_dispatch_accepted(self, task_id: str, target: str) -> None:
+        """The target has taken the work, and the store says so. Called after both have succeeded."""
+
+    @hookspec
+    def whoknows_dispatch_error(self, task_id: str, target: str, error: BaseException) -> None:
+        """An attempt failed, before or after it was accepted. `error` may hold the task's text."""
+
     @hookspec
     def whoknows_event(self, name: str, data: Mapping[str, Any]) -> None:
         """Observe what happened. `data` holds ids, names, reasons and numbers, never a message's text."""

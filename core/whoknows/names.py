@@ -12,7 +12,9 @@ FINISH = "FINISH"
 # These scripts put no space between words, so a name may touch them on either side.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 _LETTER = rf"[^\W_{UNSPACED}]"
+_LONGEST_ANSWER = 8000
 _GAP = r"[\s_-]+"
+_DENIAL = re.compile(r"(?:\b(?:not|never|cannot|unable|rather than|instead of)|n['’]t)\b[^.,;:!?()\n]*\Z")
 _REASONING = re.compile(r"\A.*</think>", re.DOTALL)
 
 
@@ -38,9 +40,13 @@ def check_names(names: Iterable[str]) -> None:
 
 
 def resolve(text: str, names: Iterable[str]) -> str | None:
-    """The one name that `text` holds, or None if it holds none or several."""
-    answer = _REASONING.sub("", text)
-    found = {name for name, _, _ in mentions(fold_case(answer), tuple(names))}
+    """The one name that `text` holds, or None if it holds none or several. "Not ledger" names nobody."""
+    answer = fold_case(_REASONING.sub("", text)[-_LONGEST_ANSWER:])
+    found = {
+        name
+        for name, start, _ in mentions(answer, tuple(names))
+        if not _DENIAL.search(answer[max(start - 40, 0) : start])
+    }
     return found.pop() if len(found) == 1 else None
 
 

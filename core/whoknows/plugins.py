@@ -2,17 +2,19 @@
 
 import inspect
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import pluggy
 
-from whoknows import hooks
 from whoknows.errors import UsageError
+from whoknows.hooks import Hooks
 
 log = logging.getLogger("whoknows")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +31,7 @@ class Plugins:
 
     def __init__(self, given: Iterable[object] = (), *, built_in: Iterable[object] = ()) -> None:
         self._manager = pluggy.PluginManager("whoknows")
-        for specs in vars(hooks).values():
-            if inspect.isclass(specs) and specs.__module__ == hooks.__name__:
-                self._manager.add_hookspecs(specs)
+        self._manager.add_hookspecs(Hooks)
         for plugin in (*built_in, *_installed(), *given):
             if not self._manager.is_registered(plugin):
                 self._register(plugin)
@@ -46,11 +46,29 @@ class Plugins:
             name = _name_of(implementation.plugin)
             try:
                 value = implementation.function(*(arguments[key] for key in implementation.argnames))
+                if isinstance(value, Iterator):  # A generator fails when it is read.
+                    value = list(value)
             except Exception as error:
                 log.warning("The plugin %s failed in %s", name, hook, exc_info=True)
                 yield Answer(name, error=error)
             else:
                 yield Answer(name, value)
+
+    def gather(self, hook: str, kind: type[T], notes: list[str], **arguments: object) -> list[T]:
+        """All the values that plugins return from `hook`. A plugin that fails adds to `notes` instead."""
+        values: list[T] = []
+        for answer in self.ask(hook, **arguments):
+            found = answer.value or ()
+            if (
+                answer.error
+                or not isinstance(found, Collection)
+                or not all(isinstance(v, kind) for v in found)
+            ):
+                cause = type(answer.error).__name__ if answer.error else f"not a list of {kind.__name__}"
+                notes.append(f"the plugin {answer.plugin} failed in {hook} ({cause})")
+            else:
+                values.extend(found)
+        return values
 
     def tell(self, hook: str, **arguments: object) -> None:
         """Call every observer of `hook`. What they return or raise changes nothing."""

@@ -1,0 +1,123 @@
+"""whoknows as the `selector_func` of a `SelectorGroupChat`."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.base import ChatAgent
+from autogen_agentchat.base import Team as NestedTeam
+from autogen_core import MessageHandlerContext
+from autogen_core.models import ChatCompletionClient, UserMessage
+from cachetools import LRUCache
+
+from whoknows import Member, Team, UsageError, WhoknowsError
+from whoknows_autogen.fallback import calling_manager, restrict
+from whoknows_autogen.transcript import Sources, Thread
+
+CandidateFunc = Callable[[Thread], Sequence[str] | Awaitable[Sequence[str]]]
+
+_STOCK_DESCRIPTION = inspect.signature(AssistantAgent).parameters["description"].default
+_LIVE_CHATS = 1024
+
+
+class SelectorFunc(partial[Awaitable[str | None]]):
+    """What `selector_func` returns. It is a partial because AutoGen does not await a callable object."""
+
+    team: Team
+    sources: Sources
+    threads: LRUCache[str, Thread]
+    """The live thread of each running chat, for the termination condition, which is shown only its end."""
+
+
+def selector_func(
+    agents: Sequence[ChatAgent | NestedTeam],
+    *,
+    model_client: ChatCompletionClient | None = None,
+    use_model: bool = True,
+    allow_repeated_speaker: bool = False,
+    candidate_func: CandidateFunc | None = None,
+    name: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    descriptions: Mapping[str, str] | None = None,
+    team: Team | None = None,
+    shadow: bool = False,
+    plugins: Iterable[object] = (),
+) -> SelectorFunc:
+    """Choose the speakers of a `SelectorGroupChat`. One function may serve many chats at once.
+
+    Args:
+        agents: The chat's participants.
+        model_client: Asked, with a short prompt, on unsure turns. Without it, AutoGen's own selector is.
+        use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
+        allow_repeated_speaker: As on the chat, which does not show it to a selector.
+        candidate_func: Likewise.
+        descriptions: Used in place of the agents' own.
+        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+    """
+    team = Team.for_host(
+        map(_member, agents),
+        team=team,
+        name=name,
+        store=store,
+        descriptions=descriptions,
+        shadow=shadow,
+        plugins=plugins,
+    )
+    selector = partial(_ask, model_client) if model_client else team.selector
+    if not use_model and (selector or team.shadow):
+        raise UsageError("With use_model=False there can be no model_client, selector or shadow mode.")
+    leaves_to_autogen = use_model and not selector
+    if leaves_to_autogen and team.can_veto:
+        raise UsageError(
+            "A veto hook cannot bind AutoGen's own selector. Pass model_client to selector_func."
+        )
+    sources, names = Sources.of(agents), [agent.name for agent in agents]
+
+    async def select(thread: Thread) -> str | None:
+        manager = calling_manager() if leaves_to_autogen else None
+        if chat_id := running_chat():
+            function.threads[chat_id] = thread
+        allowed = candidate_func(thread) if candidate_func else names
+        eligible = [*(await allowed if inspect.isawaitable(allowed) else allowed)]
+        last = sources.members.get(thread[-1].source) if thread else None
+        # As in AutoGen, a sole candidate may speak again.
+        banned = None if allow_repeated_speaker or set(eligible) == {last} else last
+        eligible = [each for each in eligible if each != banned]
+
+        chat = sources.chat(thread)
+        if leaves_to_autogen:
+            decision = await asyncio.to_thread(team.suggest, chat, candidates=eligible)
+        else:
+            decision = await team.aroute(chat, candidates=eligible, selector=selector)
+        if decision is None:
+            if manager:
+                restrict(manager, eligible, banned)
+            return None
+        if decision.member is None:
+            raise WhoknowsError(f"No member may speak next, and a selector cannot end a chat: {decision}")
+        return decision.member
+
+    function = SelectorFunc(select)
+    function.team, function.sources, function.threads = team, sources, LRUCache(_LIVE_CHATS)
+    return function
+
+
+def running_chat() -> str | None:
+    """The id of the chat manager on whose behalf this code runs."""
+    try:
+        return str(MessageHandlerContext.agent_id())
+    except RuntimeError:
+        return None
+
+
+def _member(agent: ChatAgent | NestedTeam) -> Member:
+    description = "" if agent.description == _STOCK_DESCRIPTION else agent.description
+    return Member(agent.name, description, tools=[tool.name for tool in getattr(agent, "_tools", ())])
+
+
+async def _ask(model_client: ChatCompletionClient, prompt: str) -> Any:
+    return (await model_client.create([UserMessage(content=prompt, source="user")])).content

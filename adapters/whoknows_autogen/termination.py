@@ -1,0 +1,46 @@
+"""Ends a chat that is going nowhere."""
+
+import asyncio
+
+from autogen_agentchat.base import TerminatedException, TerminationCondition
+from autogen_agentchat.messages import StopMessage
+
+from whoknows import UsageError
+from whoknows_autogen.selector import SelectorFunc, running_chat
+from whoknows_autogen.transcript import Thread
+
+
+class NoProgressTermination(TerminationCondition):
+    """Stops when members only repeat themselves, say nothing or refuse.
+
+    It also shows the team each turn as it ends, and so the last one, which a selector never sees.
+    Like any termination condition, one instance serves one chat.
+    """
+
+    def __init__(self, selector: SelectorFunc) -> None:
+        if not isinstance(selector, SelectorFunc):
+            raise UsageError("Pass NoProgressTermination what whoknows_autogen.selector_func returned.")
+        self._selector, self._terminated = selector, False
+
+    @property
+    def terminated(self) -> bool:
+        return self._terminated
+
+    async def __call__(self, messages: Thread) -> StopMessage | None:
+        if self._terminated:
+            raise TerminatedException("The chat has already been stopped for making no progress.")
+        thread = self._selector.threads.get(running_chat() or "", ())
+        if not thread or not messages or thread[-1] is not messages[-1]:
+            return None  # A task has arrived, and no member has spoken since the chat was made or loaded.
+        team, chat = self._selector.team, self._selector.sources.chat(thread)
+
+        def review() -> str | None:
+            team.observe(chat)
+            return team.stall(chat)
+
+        why = await asyncio.to_thread(review)
+        self._terminated = why is not None
+        return StopMessage(content=f"No progress: {why}.", source="whoknows") if why else None
+
+    async def reset(self) -> None:
+        self._terminated = False

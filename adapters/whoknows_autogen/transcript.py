@@ -1,0 +1,132 @@
+"""AutoGen's message thread as chat messages."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autogen_agentchat.agents import CodeExecutorAgent, UserProxyAgent
+from autogen_agentchat.base import ChatAgent, Team
+from autogen_agentchat.messages import (
+    BaseAgentEvent,
+    BaseChatMessage,
+    CodeExecutionEvent,
+    CodeGenerationEvent,
+    HandoffMessage,
+    MessageFactory,
+    MultiModalMessage,
+    TextMessage,
+    ToolCallExecutionEvent,
+    ToolCallRequestEvent,
+    ToolCallSummaryMessage,
+)
+
+from whoknows import Translated, UsageError
+
+Thread = Sequence[BaseAgentEvent | BaseChatMessage]
+
+_SCRIPT_FAILED = "The script ran, then exited with an error"
+_LONGEST_INNER_RUN = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """Who is behind each `source` in a thread."""
+
+    members: Mapping[str, str]
+    """A nested team is picked by its own name, and speaks under those of its agents."""
+    people: Collection[str] = ()
+    programs: Collection[str] = ()
+    """Agents whose messages are the output of code."""
+
+    @classmethod
+    def of(cls, participants: Sequence[ChatAgent | Team]) -> "Sources":
+        inner = {agent.name: each.name for each in participants for agent in _within(each)}
+        return cls(
+            members=inner | {each.name: each.name for each in participants},
+            people={each.name for each in participants if isinstance(each, UserProxyAgent)},
+            programs={
+                each.name
+                for each in participants
+                if isinstance(each, CodeExecutorAgent) and not each._model_client
+            },
+        )
+
+    def chat(self, thread: Thread) -> Sequence[dict[str, Any] | None]:
+        return Translated(range(len(thread)), lambda index: self._translate(thread, index))
+
+    def _translate(self, thread: Thread, index: int) -> dict[str, Any] | None:
+        item = thread[index]
+        member = self.members.get(item.source)
+        if member is None and (isinstance(item, BaseAgentEvent) or self._is_inside_tool(thread, index)):
+            return None
+        is_user = member is None or member in self.people
+        message: dict[str, Any] = {"id": item.id, "name": member, "role": "user" if is_user else "assistant"}
+        match item:
+            case ToolCallRequestEvent():
+                return message | {"tool_calls": [{"function": {"name": call.name}} for call in item.content]}
+            case ToolCallExecutionEvent():
+                results, failed = (
+                    [each.content for each in item.content],
+                    all(each.is_error for each in item.content),
+                )
+                return message | {"role": "tool", "content": results, "is_error": failed}
+            case ToolCallSummaryMessage() if index and isinstance(thread[index - 1], ToolCallExecutionEvent):
+                return None
+            case ToolCallSummaryMessage():
+                return message | {"role": "tool", "content": item.content}
+            case CodeGenerationEvent():
+                return message | {"content": item.content}
+            case CodeExecutionEvent():
+                return message | {
+                    "role": "tool",
+                    "content": item.result.output,
+                    "is_error": item.result.exit_code != 0,
+                }
+            case HandoffMessage():
+                return message | {"content": item.content, "handoff": self.members.get(item.target)}
+            case MultiModalMessage():
+                return message | {"content": [part for part in item.content if isinstance(part, str)]}
+            case TextMessage() if item.source in self.programs:
+                failed = item.content.startswith(_SCRIPT_FAILED)
+                return message | {"role": "tool", "content": item.content, "is_error": failed}
+            case BaseChatMessage():
+                return message | {"content": item.to_text()}
+        return None
+
+    def _is_inside_tool(self, thread: Thread, index: int) -> bool:
+        """An agent or team that is used as a tool streams its own chat in between the call and the result."""
+        following = (
+            each for each in thread[index : index + _LONGEST_INNER_RUN] if each.source in self.members
+        )
+        return isinstance(next(following, None), ToolCallExecutionEvent)
+
+
+def saved_chat(state: Mapping[str, Any], members: Collection[str]) -> list[dict[str, Any]]:
+    """The chat messages in what a group chat's `save_state()` returned."""
+    threads = [each["message_thread"] for each in state["agent_states"].values() if "message_thread" in each]
+    if not threads:
+        raise UsageError("it is not the state of a group chat: it has no message_thread")
+    inner = {name: outer for outer, each in state["agent_states"].items() for name in _saved_within(each)}
+    factory, thread = MessageFactory(), []
+    for item in threads[0]:
+        # The classes of structured and custom messages are in the program that saved them.
+        if item["type"] in factory._message_types:
+            thread.append(factory.create(item))
+        else:
+            thread.append(TextMessage(source=item["source"], content=str(item.get("content", ""))))
+    names = {name: outer for name, outer in inner.items() if outer in members} | {
+        name: name for name in members
+    }
+    return [message for message in Sources(names).chat(thread) if message]
+
+
+def _within(participant: ChatAgent | Team) -> Iterator[ChatAgent | Team]:
+    for inner in getattr(participant, "_participants", ()):
+        yield inner
+        yield from _within(inner)
+
+
+def _saved_within(state: Mapping[str, Any]) -> Iterator[str]:
+    for name, inner in state.get("agent_state", state).get("agent_states", {}).items():
+        yield name
+        yield from _saved_within(inner)

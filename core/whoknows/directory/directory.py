@@ -1,0 +1,215 @@
+"""Who knows, how surely, and why."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whoknows.directory.calibration import Calibration
+from whoknows.directory.cues import CUES, Reading, read_cues
+from whoknows.directory.features import Features, Vector
+from whoknows.directory.shelf import Neighbours, Shelf
+from whoknows.directory.watch import Watch
+from whoknows.fold.traces import Entry, Kind
+from whoknows.fold.transcript import digest
+from whoknows.fold.turn import Form
+from whoknows.fold.weights import Clock, Evidence, fold, prior_weight
+from whoknows.names import FINISH
+
+CUE_SET = digest(*CUES)
+"""Tags stored lessons. Those made from other cues are worked out again from their features."""
+
+_FEWEST_PICKS = 12
+_FAMILIAR = 0.2
+_CLUES = 3
+_MOST_REBUILT = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Clue:
+    """One piece of evidence behind a member's score."""
+
+    kinds: tuple[Kind, ...]
+    weight: int
+    """In thousandths of a fresh pick. Negative evidence speaks against the member."""
+    similarity: float
+    """How like this request the one behind the evidence was, from 0 to 1."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    scores: Mapping[str, float]
+    clues: Mapping[str, tuple[Clue, ...]]
+    leader: str
+    closest: str
+    """The member whose description is most like the request."""
+    owner: str | None
+    """The member to whom like requests clearly went, even if it is not eligible now."""
+    nearness: float
+    """How like the request the leader's nearest evidence is."""
+    doubt: str | None
+    """Why the scores are not to be relied on, however high."""
+    suspect: bool
+    """Whether the selector has lately overruled the leader more than it should."""
+    by_meaning: bool
+    """Whether the encoder had a part in the scores."""
+    cues: Vector
+
+    @property
+    def risk(self) -> float:
+        return 1 - self.scores[self.leader]
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """What the directory thought just before a pick. Calibration learns from these."""
+
+    by_words: Vector
+    by_meaning: Vector | None
+    choices: int
+    leader: str
+    closest: str
+    risk: float
+
+
+class Directory:
+    """A view of one team's entries, good until they age a step, a member changes or some are forgotten."""
+
+    def __init__(self, priors: Mapping[str, Sequence[Features]], since: Mapping[str, int]) -> None:
+        self.watch = Watch(since)
+        self._shelf = Shelf()
+        self._by_words, self._by_meaning = Calibration(), Calibration()
+        self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._changes: list[Entry] = []
+        self._features: dict[str, Features] = {}
+        self._experience: Counter[str] = Counter()
+        self._priors = priors
+        self._descriptions = {name: self._put_priors(name) for name in priors}
+
+    def entries(self, turn: str) -> Sequence[Entry]:
+        return self._entries.get(turn, ())
+
+    def learn(
+        self,
+        entries: Sequence[Entry],
+        features: Mapping[str, Features],
+        lessons: Mapping[str, Lesson],
+        now: Clock,
+    ) -> None:
+        """Take in new entries, oldest first, with their requests' features and the picks' lessons."""
+        self._features.update(features)
+        for entry in entries:
+            (self._changes if entry.kind is Kind.CHANGE else self._entries[entry.turn]).append(entry)
+        touched = [each for turn in {entry.turn for entry in entries} for each in self.entries(turn)]
+        learners = set()
+        for evidence in fold([*touched, *self._changes], now):
+            if self._shelf.row(evidence.request, evidence.member) is None and evidence.weight > 0:
+                self._experience[evidence.member] += 1
+                learners.add(evidence.member)
+            self._shelf.put(evidence, self._features[evidence.request])
+        for name in learners & self._priors.keys():
+            self._put_priors(name)
+        for place, entry in enumerate(entries, -len(entries)):
+            if entry.kind is Kind.CHANGE:
+                self.watch.restart(entry.member)
+            elif lesson := lessons.get(entry.id) or (place >= -_MOST_REBUILT and self._rebuild(entry)):
+                self._take(entry, lesson)
+
+    def assess(self, features: Features, names: Sequence[str]) -> Assessment:
+        """Score `names` by meaning and n-grams, or by n-grams alone if `features` has no meaning."""
+        reading = self._read(features, names, self._shelf.facts["weight"])
+        calibration = self._by_words if features.meaning is None else self._by_meaning
+        chances = calibration.chances(reading.cues)
+        leader = names[int(chances.argmax())]
+        closest = names[int(reading.cues[:, list(CUES).index("described")].argmax())]
+        clues = self._clues(reading.near)
+        nearness = max((clue.similarity for clue in clues.get(leader, ()) if clue.weight > 0), default=0.0)
+        # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
+        new_subject = features.form is Form.USER and features.speakers[:1] != (leader,)
+        doubt = None
+        if len(calibration) < _FEWEST_PICKS:
+            doubt = "too few picks so far"
+        elif new_subject and nearness < _FAMILIAR:
+            doubt = "unlike any request seen before"
+        elif self.watch.is_untried(leader):
+            doubt = f"{leader} is untried"
+        elif features.form is Form.USER and closest != FINISH and self._is_newcomer(closest, reading):
+            doubt = f"{closest} is untried"
+        owners = (name for name in self._priors if self._shelf.number(name) == reading.owner)
+        return Assessment(
+            scores=dict(zip(names, chances.tolist(), strict=True)),
+            clues=clues,
+            leader=leader,
+            closest=closest,
+            owner=next(owners, None),
+            nearness=nearness,
+            doubt=doubt,
+            suspect=self.watch.suspects(leader),
+            by_meaning=features.meaning is not None,
+            cues=reading.cues,
+        )
+
+    def lesson(self, features: Features, names: Sequence[str], picked: str, without: str = "") -> Lesson:
+        """What the directory makes of a turn, for which `picked` was chosen, `without` its own evidence."""
+        weight = self._shelf.facts["weight"].copy()
+        if (own := self._shelf.row(without, picked)) is not None:
+            weight[own] = 0
+        by_words = cues = self._read(replace(features, meaning=None), names, weight).cues
+        calibration = self._by_words
+        if features.meaning is not None:
+            cues, calibration = self._read(features, names, weight).cues, self._by_meaning
+        chances = calibration.chances(cues)
+        return Lesson(
+            by_words=self._by_words.example(by_words, names.index(picked)),
+            by_meaning=None if cues is by_words else calibration.example(cues, names.index(picked)),
+            choices=len(names),
+            leader=names[int(chances.argmax())],
+            closest=names[int(cues[:, list(CUES).index("described")].argmax())],
+            risk=1 - float(chances.max()) * (1 - calibration.noise),
+        )
+
+    def rehearse(self, by_words: Assessment, member: str) -> None:
+        """Show the n-grams whom meaning chose, so that they learn when the encoder can be spared."""
+        names = list(by_words.scores)
+        self._by_words.add(self._by_words.example(by_words.cues, names.index(member)), len(names))
+
+    def _read(self, features: Features, names: Sequence[str], weight: Vector) -> Reading:
+        descriptions = np.array([self._descriptions[name] for name in names])
+        return read_cues(self._shelf, features, names, descriptions, weight)
+
+    def _is_newcomer(self, name: str, reading: Reading) -> bool:
+        """Whether a member who has not had its chance is described much like the request."""
+        return (
+            self.watch.is_untried(name) and reading.near.similarity[self._descriptions[name]] > _FAMILIAR / 3
+        )
+
+    def _put_priors(self, name: str) -> int:
+        weight = prior_weight(self._experience[name])
+        rows = [
+            self._shelf.put(Evidence(f"prior {place}", name, weight, (Kind.PRIOR,)), features)
+            for place, features in enumerate(self._priors[name])
+        ]
+        return rows[0]
+
+    def _rebuild(self, entry: Entry) -> Lesson | None:
+        if not entry.teaches or entry.member not in self._priors:
+            return None
+        return self.lesson(self._features[entry.request], list(self._priors), entry.member, entry.request)
+
+    def _take(self, pick: Entry, lesson: Lesson) -> None:
+        self._by_words.add(lesson.by_words, lesson.choices)
+        if lesson.by_meaning is not None:
+            self._by_meaning.add(lesson.by_meaning, lesson.choices)
+        self.watch.note(pick.picks, pick.member, lesson.leader, lesson.closest, lesson.risk)
+
+    def _clues(self, near: Neighbours) -> dict[str, tuple[Clue, ...]]:
+        opposed = np.flatnonzero((self._shelf.facts["weight"] < 0) & (near.similarity > _FAMILIAR))
+        rows = np.concatenate([near.rows, opposed])
+        rows = rows[np.argsort(-near.similarity[rows])]
+        clues: dict[str, tuple[Clue, ...]] = {}
+        for row, similarity in zip(rows.tolist(), near.similarity[rows].tolist(), strict=True):
+            evidence = self._shelf.evidence[row]
+            if similarity > 0 and len(found := clues.get(evidence.member, ())) < _CLUES:
+                clues[evidence.member] = (*found, Clue(evidence.kinds, evidence.weight, round(similarity, 3)))
+        return clues

@@ -1,0 +1,89 @@
+"""A request as numbers: all that is kept of what people write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whoknows.directory.topics import showable_words
+from whoknows.fold.prose import words_of
+from whoknows.fold.transcript import clip, digest
+from whoknows.fold.turn import Form, Turn
+
+Vector = NDArray[np.float32]
+
+WORDS, CONTEXT = 1024, 512
+"""How many buckets the n-grams of a request, and of the messages before it, are hashed into."""
+_CHARACTERS = 1000
+_CONTEXT_MESSAGES = 6
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Features:
+    words: Vector
+    context: Vector
+    meaning: Vector | None = None
+    """The encoder's vector, if it was run."""
+    form: Form = Form.USER
+    speakers: tuple[str, ...] = ()
+    """The members who had spoken, the latest first."""
+    answers_question: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What features are made from: a turn, or a text that stands alone."""
+
+    key: str
+    text: str
+    turn: Turn | None = None
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Request":
+        return cls(turn.id, clip(turn.request.text if turn.request else "", _CHARACTERS), turn)
+
+    @classmethod
+    def about(cls, text: str, within: str = "") -> "Request":
+        return cls(digest(within, text), clip(text, _CHARACTERS))
+
+    def features(self) -> Features:
+        words = ngrams(self.text)
+        if not (turn := self.turn):
+            return Features(words, _context(()))
+        earlier = [message.text for message in turn.history[-2 : -2 - _CONTEXT_MESSAGES : -1]]
+        return Features(words, _context(earlier), None, turn.form, turn.speakers[:12], turn.answers_question)
+
+    def showable(self) -> dict[int, str]:
+        return showable_words(self.text) if not self.turn or self.turn.form is Form.USER else {}
+
+
+@lru_cache(maxsize=512)
+def ngrams(text: str) -> Vector:
+    """Words, pairs of words and runs of 3 to 5 characters, hashed with a sign so that collisions cancel."""
+    words = words_of(text) + ["?"] * ("?" in text)
+    grams = {crc32(f"{first} {second}".encode()) for first, second in pairwise(words)}
+    grams.update(*map(_word_grams, set(words)))
+    hashes = np.fromiter(grams, np.int64, len(grams))
+    return unit(np.bincount(hashes % WORDS, (hashes >> 31) * 2 - 1, WORDS))
+
+
+def unit(vector: NDArray[np.number]) -> Vector:
+    return (vector / max(float(np.linalg.norm(vector)), 1e-9)).astype(np.float32)
+
+
+@lru_cache(maxsize=8192)
+def _word_grams(word: str) -> tuple[int, ...]:
+    padded = f" {word[:24]} "
+    runs = (padded[start : start + size] for size in (3, 4, 5) for start in range(len(padded) - size + 1))
+    return tuple(crc32(gram.encode()) for gram in (word, *runs))
+
+
+def _context(latest_first: Sequence[str]) -> Vector:
+    total = np.zeros(WORDS, np.float32)
+    for distance, text in enumerate(latest_first):
+        total += ngrams(clip(text, _CHARACTERS)) * 0.5**distance
+    return unit(total.reshape(-1, CONTEXT).sum(axis=0))

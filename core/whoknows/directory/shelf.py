@@ -1,0 +1,155 @@
+"""Evidence laid out in arrays, and the search for what is nearest to a request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whoknows.directory.features import CONTEXT, WORDS, Features, Vector
+from whoknows.fold.traces import Kind
+from whoknows.fold.weights import ONE, Evidence
+from whoknows.names import FINISH
+
+Rows = NDArray[np.intp]
+
+_NEIGHBOURS = 48
+_RIDGE = 0.2
+_MEANING_SHARE = 0.7
+
+_FACTS = np.dtype(
+    [
+        ("member", "i4"),
+        ("speaker", "i4"),
+        ("relation", "i4"),
+        ("form", "i4"),
+        ("weight", "f4"),
+        ("lexical", "f4"),
+    ]
+)
+
+
+class Relation(IntEnum):
+    """Where a member stands in a conversation. What is learned of this holds for any roster."""
+
+    LAST = 0
+    PREVIOUS = 1
+    EARLIER = 2
+    UNHEARD = 3
+    OPENS = 4
+    FINISHES = 5
+
+    @classmethod
+    def of(cls, member: str, speakers: tuple[str, ...]) -> "Relation":
+        if not speakers:
+            return cls.OPENS
+        if member in speakers:
+            return cls(min(speakers.index(member), cls.EARLIER))
+        return cls.FINISHES if member == FINISH else cls.UNHEARD
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbours:
+    """The evidence nearest to a request."""
+
+    similarity: Vector
+    """Of every row on the shelf."""
+    rows: Rows
+    votes: Vector
+    """Kernel ridge regression on the nearest rows alone, so near copies share one vote between them."""
+
+
+class Shelf:
+    """One row for each request and member. Nothing is fitted, so a row counts from when it is put."""
+
+    def __init__(self) -> None:
+        self.evidence: list[Evidence] = []
+        self._rows: dict[tuple[str, str], int] = {}
+        self._numbers: dict[str, int] = {}
+        self._facts = np.zeros(0, _FACTS)
+        self._words: Vector = np.zeros((0, WORDS), np.float32)
+        self._context: Vector = np.zeros((0, CONTEXT), np.float32)
+        self._meaning: Vector = np.zeros((0, 0), np.float32)
+
+    @property
+    def facts(self) -> NDArray[Any]:
+        return self._facts[: len(self.evidence)]
+
+    @property
+    def members(self) -> int:
+        return len(self._numbers)
+
+    def number(self, member: str) -> int:
+        return self._numbers.setdefault(member, len(self._numbers))
+
+    def row(self, request: str, member: str) -> int | None:
+        return self._rows.get((request, member))
+
+    def put(self, evidence: Evidence, features: Features) -> int:
+        row = self._rows.setdefault((evidence.request, evidence.member), len(self.evidence))
+        self.evidence[row : row + 1] = [evidence]
+        self._make_room(len(self.evidence), 0 if features.meaning is None else len(features.meaning))
+        self._words[row], self._context[row] = features.words, features.context
+        if features.meaning is not None:
+            self._meaning[row] = features.meaning
+        self._facts[row] = (
+            self.number(evidence.member),
+            self.number(features.speakers[0]) if features.speakers else -1,
+            Relation.of(evidence.member, features.speakers),
+            0 if Kind.PRIOR in evidence.kinds else features.form,
+            evidence.weight / ONE,
+            _lexical(features.meaning),
+        )
+        return row
+
+    def near_request(self, features: Features, weight: Vector) -> Neighbours:
+        """Search by n-grams, and by meaning too if the request has it."""
+        size = len(self.evidence)
+        words = self._words[:size]
+        if features.meaning is None or not self._meaning.size:
+            return _nearest(words @ features.words, weight, lambda rows: _gram(words[rows]))
+        meaning, lexical = self._meaning[:size], self.facts["lexical"]
+
+        def kernel(rows: Rows) -> Vector:
+            return _sharpen(_gram(meaning[rows])) + _gram(words[rows] * lexical[rows, None])
+
+        by_words = words @ features.words * lexical * _lexical(features.meaning)
+        return _nearest(_sharpen(meaning @ features.meaning) + by_words, weight, kernel)
+
+    def near_context(self, features: Features, weight: Vector) -> Neighbours:
+        context = self._context[: len(self.evidence)]
+        return _nearest(context @ features.context, weight, lambda rows: _gram(context[rows]))
+
+    def _make_room(self, rows: int, dimensions: int) -> None:
+        if extra := (rows // 2 + 64 if rows > len(self._facts) else 0):
+            self._facts = np.concatenate([self._facts, np.zeros(extra, _FACTS)])
+            self._words, self._context, self._meaning = (
+                np.pad(matrix, ((0, extra), (0, 0))) for matrix in (self._words, self._context, self._meaning)
+            )
+        if dimensions > self._meaning.shape[1]:
+            self._meaning = np.zeros((len(self._facts), dimensions), np.float32)
+
+
+def _nearest(similarity: Vector, weight: Vector, kernel: Callable[[Rows], Vector]) -> Neighbours:
+    rows = np.flatnonzero(weight > 0)
+    if len(rows) > _NEIGHBOURS:
+        rows = rows[np.argpartition(similarity[rows], -_NEIGHBOURS)[-_NEIGHBOURS:]]
+    # The lighter a piece of evidence, the noisier it is taken to be.
+    votes = np.linalg.solve(kernel(rows) + np.diag(_RIDGE / weight[rows]), similarity[rows])
+    return Neighbours(similarity, rows, votes.astype(np.float32))
+
+
+def _gram(vectors: Vector) -> Vector:
+    return vectors @ vectors.T
+
+
+def _sharpen(cosine: Vector) -> Vector:
+    return np.square(cosine) * np.float32(_MEANING_SHARE)
+
+
+def _lexical(meaning: Vector | None) -> float:
+    """The scale of a request's n-grams. They make up for what the encoder could not read."""
+    length = 0.0 if meaning is None else min(float(meaning @ meaning), 1.0)
+    return float(np.sqrt(1 - _MEANING_SHARE * length**2))

@@ -1,0 +1,49 @@
+"""Which words may stand for what a member knows. One user's words must not reach another's prompt."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from zlib import crc32
+
+from whoknows.fold.prose import own_words
+
+CONVERSATIONS = 5
+"""In how many conversations a word must appear before it is kept as a word and not only as a hash."""
+_MOST_WORDS = 24
+_SECRET = re.compile(r"pass(?:word|phrase|code)|secret|token|key|\bpin\b|address|name is", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_FILLER = frozenset(
+    """about and any are been but can could did does for from get give had has have help how into its
+    just know let like may more much need not now our out please should show some tell than thank thanks that
+    the their them then there they this want was were what when where which who why will with would yes you
+    your""".split()  # noqa: SIM905
+)
+
+
+def showable_words(text: str) -> dict[int, str]:
+    """The plain words of `text` by their hashes: no number, name, address or key."""
+    words: list[str] = []
+    for sentence in _SENTENCE_END.split(own_words(text)):
+        # Whatever follows "password" or the like may be one, however plain it looks.
+        for position, token in enumerate(_SECRET.split(sentence, maxsplit=1)[0].split()):
+            word = token.strip(".,;:!?()*#")
+            is_plain = word.islower() or (position == 0 and word.istitle())
+            if word.isalpha() and is_plain and 3 <= len(word) <= 15 and word.lower() not in _FILLER:
+                words.append(word.lower())
+    return {crc32(word.encode()): word for word in words[:_MOST_WORDS]}
+
+
+def topics(
+    counts: Mapping[str, Counter[int]], words: Mapping[int, str], most: int = 8
+) -> dict[str, list[str]]:
+    """For each member, the words that are frequent in its requests and rare in the others'."""
+    overall = sum(counts.values(), Counter[int]())
+    ranked = {
+        member: sorted(
+            (-count * count / overall[term], words[term])
+            for term, count in own.items()
+            if term in words and count > 1 and count > 0.4 * overall[term]
+        )
+        for member, own in counts.items()
+    }
+    return {member: [word for _, word in best[:most]] for member, best in ranked.items()}

@@ -1,0 +1,70 @@
+"""The values that the floor deals in."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from whoknows.directory.directory import Clue
+from whoknows.fold.turn import Turn
+
+
+class Reason(StrEnum):
+    """The rung of the ladder that decided."""
+
+    NOBODY = "nobody"
+    """No member is eligible."""
+    ONLY = "only"
+    """One member is eligible."""
+    TOOL = "tool"
+    """A tool call goes to the member who executes it."""
+    HANDOFF = "handoff"
+    NO_PROGRESS = "no_progress"
+    """The conversation may finish, and is going nowhere."""
+    DIRECTORY = "directory"
+    SELECTOR = "selector"
+    AUDIT = "audit"
+    """whoknows was sure, and the selector was asked all the same. The selector's pick stands."""
+    BID = "bid"
+    """Nothing above could decide, so this is the best guess."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bid:
+    """A reason for a member to speak next."""
+
+    member: str
+    reason: str
+    strength: float
+    """From 1 up, the bid keeps the directory from giving the turn to anyone else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    name: str
+    score: float
+    """The directory's estimate, from 0 to 1, that this is the right member among the eligible."""
+    evidence: tuple[Clue, ...] = ()
+    bids: tuple[Bid, ...] = ()
+    excluded: str | None = None
+    """Why the member was not eligible."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    member: str | None
+    """Who acts next. None if the conversation finishes or nobody is eligible."""
+    reason: Reason
+    sure: bool
+    """Whether a fact of the turn or the directory settled it, with no need of the selector."""
+    candidates: tuple[Candidate, ...]
+    """Every member, the best first and the excluded last."""
+    notes: tuple[str, ...] = ()
+    """Why earlier rungs passed, and what went wrong on the way."""
+    turn: Turn | None = field(default=None, repr=False, compare=False)
+
+    def __str__(self) -> str:
+        lines = [f"{self.member or 'nobody'} ({self.reason}, {'sure' if self.sure else 'unsure'})"]
+        for each in self.candidates:
+            why = [f"{'+'.join(clue.kinds)} {clue.similarity:.2f}" for clue in each.evidence]
+            why += [f"bid: {bid.reason}" for bid in each.bids]
+            lines.append(f"  {each.score:4.0%}  {each.name}  {each.excluded or ', '.join(why)}".rstrip())
+        return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])

@@ -1,0 +1,171 @@
+"""The decision ladder. Each rung binds the next.
+
+1. Eligibility.
+2. Facts of the turn: a tool call goes to its executor, a hand-off to its target.
+3. The directory, if it is sure and no strong bid points elsewhere.
+4. The selector, which is also asked about a small share of the directory's turns.
+5. The best bid.
+
+The floor never calls the selector. It returns a `Question`, and whoever waits for the reply
+brings it back to `Question.answered`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from whoknows.directory.directory import Assessment
+from whoknows.floor.bids import STRONG
+from whoknows.floor.decision import Bid, Candidate, Decision, Reason
+from whoknows.floor.stopping import stall
+from whoknows.fold.turn import Turn
+from whoknows.members import Member
+from whoknows.names import FINISH, resolve
+
+_KNOWS = 0.8  # The strength of the bid that a score of 1 makes.
+
+
+def exclusions(
+    turn: Turn, candidates: Collection[str] | None, vetoes: Mapping[str, str], *, pass_over: bool
+) -> dict[str, str]:
+    """Why each member that is not eligible is not."""
+    excluded = {
+        name: "not a candidate" for name in turn.members if candidates is not None and name not in candidates
+    }
+    excluded |= vetoes
+    refused = {name: "refused this request" for name in turn.refusals if pass_over}
+    # Once all have refused, somebody must be named all the same.
+    return refused | excluded if set(turn.members) - excluded.keys() - refused.keys() else excluded
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    """All that is known about a turn."""
+
+    turn: Turn
+    members: Sequence[Member]
+    excluded: Mapping[str, str]
+    choices: tuple[str, ...]
+    """The eligible members, and FINISH if the conversation may end."""
+    assessment: Assessment | None
+    risk: float | None
+    """The chance that the directory's leader is the wrong member."""
+    doubt: str | None
+    """Why the directory is not sure."""
+    bids: Sequence[Bid]
+    notes: tuple[str, ...]
+
+    def decision(self, choice: str | None, reason: Reason, *notes: str | None) -> Decision:
+        sure = reason not in (Reason.SELECTOR, Reason.BID)
+        member = None if choice == FINISH else choice
+        return Decision(
+            member, reason, sure, self.candidates(), (*self.notes, *filter(None, notes)), self.turn
+        )
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        scores, clues = (self.assessment.scores, self.assessment.clues) if self.assessment else ({}, {})
+        bids: dict[str, tuple[Bid, ...]] = {}
+        for bid in self.bids:
+            bids[bid.member] = (*bids.get(bid.member, ()), bid)
+        candidates = (
+            Candidate(
+                name, scores.get(name, 0.0), clues.get(name, ()), bids.get(name, ()), self.excluded.get(name)
+            )
+            for name in self.turn.members
+        )
+        return tuple(sorted(candidates, key=lambda each: (each.excluded is not None, -each.score)))
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A turn for the selector."""
+
+    floor: Floor
+    fallback: Decision
+    """The decision if there is no selector, or it fails."""
+    in_shadow: bool = False
+    """Whether only shadow mode makes this a question."""
+
+    def read(self, reply: object) -> str | None:
+        """The choice that a reply names, if it names exactly one."""
+        if not isinstance(reply, str):
+            return None
+        # In a sentence, "finish" is a verb.
+        finishes = FINISH in reply or reply.strip(" .*\"'`\n").upper() == FINISH
+        choice = resolve(reply, [*self.floor.turn.members, *[FINISH] * finishes])
+        return choice if choice in self.floor.choices else None
+
+    def answered(self, choice: str) -> Decision:
+        if not self.fallback.sure:
+            return self.floor.decision(choice, Reason.SELECTOR, self.floor.doubt)
+        own = self.fallback.member or FINISH
+        decision = self.floor.decision(choice, Reason.AUDIT, f"alone, whoknows would have chosen {own}")
+        return replace(decision, sure=choice == own)
+
+    def unanswered(self, why: str) -> Decision:
+        return replace(self.fallback, notes=(*self.fallback.notes, why))
+
+
+def climb(floor: Floor, *, audit: bool, shadow: bool) -> Decision | Question:
+    turn, choices = floor.turn, floor.choices
+    if not choices or choices == (FINISH,):
+        return floor.decision(None, Reason.NOBODY)
+    if executor := _executor(floor):
+        return floor.decision(executor, Reason.TOOL)
+    if len(choices) == 1:
+        return floor.decision(choices[0], Reason.ONLY)
+
+    if FINISH in choices and (why := _dead_end(floor)):
+        settled = floor.decision(None, Reason.NO_PROGRESS, why)
+    elif turn.handoff in choices:
+        settled = floor.decision(turn.handoff, Reason.HANDOFF)
+    elif doubt := floor.doubt or stall(turn) or _rival_bid(floor):
+        floor = replace(floor, doubt=f"the directory is unsure: {doubt}")
+        return Question(floor, floor.decision(_best_bid(floor), Reason.BID, floor.doubt))
+    else:
+        assert floor.assessment
+        settled = floor.decision(floor.assessment.leader, Reason.DIRECTORY)
+        if audit or floor.assessment.suspect:
+            return Question(floor, settled)
+    return Question(floor, settled, in_shadow=True) if shadow else settled
+
+
+def _executor(floor: Floor) -> str | None:
+    if not floor.turn.messages or not (last := floor.turn.messages[-1]).calls:
+        return None
+    able = [
+        each.name for each in floor.members if each.name in floor.choices and {*last.calls} <= {*each.tools}
+    ]
+    if last.speaker in able:
+        return last.speaker
+    scores = floor.assessment.scores if floor.assessment else {}
+    return max(able, key=lambda name: scores.get(name, 0), default=None)
+
+
+def _dead_end(floor: Floor) -> str | None:
+    if set(floor.choices) <= {FINISH, *floor.turn.refusals}:
+        return "every eligible member refused the request"
+    return stall(floor.turn)
+
+
+def _rival_bid(floor: Floor) -> str | None:
+    leader = floor.assessment and floor.assessment.leader
+    for bid in floor.bids:
+        # Any part of the request that is still open rules out finishing.
+        binding = bid.strength >= STRONG or (leader == FINISH and bid.reason == "unanswered")
+        if binding and bid.member != leader and (bid.member in floor.choices or leader == FINISH):
+            return f"{bid.member} has a bid ({bid.reason})"
+    return None
+
+
+def _best_bid(floor: Floor) -> str:
+    scores = floor.assessment.scores if floor.assessment else {}
+    strength = {name: _KNOWS * scores.get(name, 0.0) for name in floor.choices}
+    for bid in floor.bids:
+        if bid.member in strength:
+            strength[bid.member] += bid.strength
+    if FINISH in strength:
+        last = floor.turn.messages[-1] if floor.turn.messages else None
+        answered = last and last.role != "user" and not (last.calls or last.failed or floor.turn.refusals)
+        is_open = any(bid.member in strength and bid.strength > 0.1 for bid in floor.bids)
+        strength[FINISH] = float("inf") if answered and not is_open else -1
+    return max(strength, key=strength.__getitem__)

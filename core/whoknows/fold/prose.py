@@ -1,0 +1,165 @@
+"""What a message's own words say: a refusal, a correction, a hand-off, a fact, a marker.
+
+Quotations and code are somebody else's words, so they are taken out first. Each pattern is
+narrow on purpose: a missed signal costs one selector call, and a false one teaches something false.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from whoknows.fold.transcript import CUT
+from whoknows.names import UNSPACED, fold_case, mentions
+
+_NOT_OWN_WORDS = re.compile(
+    r"""
+      (?P<fence>`{3,}|~{3,}) .*? (?:(?P=fence)|\Z)
+    | <think> .*? (?:</think>|\Z)
+    | ^[ \t]*> [^\n]*
+    | ^(?:[ ]{4}|\t) (?![ \t]*(?:[-*]|\d+\.)[ ]) [^\n]*
+    | `[^`\n]*`
+    | "[^"]{0,1000}" | “[^”]{0,1000}” | «[^»]{0,1000}» | 「[^」]{0,1000}」
+    | (?<!\w)'(?:[^'\n]|(?<=\w)'(?=\w)){0,300}'(?!\w)
+    | ‘(?:[^’\n]|’(?=\w)){0,300}’
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s\x00-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\u303f{UNSPACED}]+")
+_SENTENCE = re.compile(r"(?:[^.!?\n。]|[.!?](?=[^\s.!?]))+[.!?。]*")
+_COURTESY = re.compile(
+    r"\W*(?:(?:i'm |i am )?(?:so |very )?sorry|(?:my )?apologies|i apologi[sz]e|thanks|thank you|hi|hello|no"
+    r"|hmm+|wait|抱歉|对不起)\b[^,;:]{0,30}"
+)
+_REFUSAL = re.compile(
+    r"""
+      \b(?:outside|out\ of|beyond|not(?:\ really)?(?:\ in|\ within|\ part\ of)?|isn't(?:\ really|\ in)?)
+        \ (?:of\ )?(?:the\ scope\ of\ )?my\ (?:\w+\ )?
+        (?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
+          |capabilit|purview|knowledge)
+    | \b(?:outside|beyond)\ (?:of\ )?what\ i\ (?:can\ )?(?:do|handle|cover|help)
+    | \bi(?:\ can't|\ can\ ?not|(?:'m|\ am)\ (?:not\ able|unable)\ to|\ won't\ be\ able\ to)
+        \ (?:really\ )?(?:help(?!\ but|\ noticing|\ thinking)|assist|handle|do\ (?:that|this)|answer)\b
+    | \bi\ (?:don't|do\ not)\ (?:handle|deal\ with|cover)\b
+    | \b(?:not|isn't)\ something\ (?:that\ )?i(?:\ can|'m\ able\ to)?\ (?:help|assist|handle|do)\b
+    | \bi(?:'m|\ am)\ not\ the\ (?:right|best)\ (?:one|person|agent|member|assistant|specialist)
+    | \b(?:you've|you\ have)\ (?:got|reached)\ the\ wrong\ (?:person|agent|department)
+    | (?:不在|不属于|不是|超出了?)我的?.{0,6}(?:范围|领域|职责|专长) | 我(?:无法|不能|没法)(?:帮|处理|协助)
+    """,
+    re.VERBOSE,
+)
+_CONDITION = re.compile(r"\b(?:without|unless|until|if|yet|but i (?:can|will|have|did)\b)")
+_CORRECTION = re.compile(
+    r"""
+      \b(?:that|this|it|you|(?:your|the|that|\w+'s)\ (?:\w+\ )?
+          (?:answer|result|figure|total|number|calculation|claim|code|query|analysis))
+        (?:'s|'re|\ is|\ are|\ was|\ looks|\ seems)
+        \ (?:still\ |actually\ |simply\ )?(?:wrong|incorrect|mistaken|false|not\ (?:right|correct|true))\b
+    | \b(?:that|this)\ isn't\ (?:right|correct|true)\b | \bnot\ what\ i\ (?:asked|wanted|meant)\b
+    | \b(?:that|this|it)\ (?:still\ )?(?:didn't|did\ not)\ (?:work|help|fix)\b
+    | \bi\ disagree\b | \byou\ made\ (?:a\ mistake|an\ error)\b | ^\W*(?:wrong|incorrect)[.,!:]
+    | 不对[,。!] | (?:你|这)(?:说|算|弄)?错了
+    """,
+    re.VERBOSE,
+)
+_FAILURE = re.compile(
+    r"\bi (?:failed to|(?:couldn't|could not|was unable to|wasn't able to) (?:complete|finish|do|process))\b"
+    r"|\b(?:something went wrong|i ran into an error|an error occurred|the (?:task|attempt|request) failed)\b"
+)
+_HANDS_OVER = re.compile(
+    r"(?:\b(?:hand|pass|forward|transferr?|delegat|rout|escalat|turn)(?:e|ing)?"
+    r"(?: (?:this|that|it|you|things|the floor|(?:this|the|your) (?:one|request|question|task|issue)))?"
+    r"(?: (?:over|off|on|along|back))? to|^\W*over to(?: you,?)?|转交给|交给)[\s*@]*(?:(?:the|our) )?\Z"
+)
+_NOT_NOW = re.compile(r"\b(?:not|never|if|once|after|when|then|later|could|might|would|may|no need)\b|n't\b")
+_CREDITS = re.compile(r"\b(?:as|per|building on|based on|according to|thanks to|agree with|using)[\s*@]+\Z")
+_FACT = re.compile(r"https?://[^\s)>\]]*[\w/]|(?<![\w.,:/-])(?=[\w.,:/-]{0,40}?\d)\w(?:[\w.,:/-]{0,60}\w)?")
+_MARKER = re.compile(r"(?<![^\s(\[*])!(evidence|propose|support|object|defer)\b([^\n!]*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    verb: str
+    topic: str
+    cites: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    own: str
+    """The speaker's own words, with case folded."""
+    words: frozenset[str]
+    facts: frozenset[str]
+    """Figures, identifiers and links: what can be told apart from fluent talk."""
+    markers: tuple[Marker, ...]
+    refuses: bool
+    corrects: bool
+    admits_failure: bool
+    asks: bool
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(fold_case(text))
+
+
+def own_words(text: str) -> str:
+    # What was cut out of a long message may have opened a code block, so nothing after it is trusted.
+    return _NOT_OWN_WORDS.sub(" ", text.partition(CUT)[0])
+
+
+@lru_cache(maxsize=1024)
+def read_prose(text: str) -> Prose:
+    own = fold_case(own_words(text)).replace("’", "'")
+    markers = tuple(_marker(verb, rest) for verb, rest in _MARKER.findall(own))
+    # Refusals and corrections come first. Further down, the same words qualify an answer.
+    lead = next((each for each in _SENTENCE.findall(own[:600]) if not _COURTESY.fullmatch(each)), "")
+    plain = not lead.endswith("?") and not _CONDITION.search(lead)
+    return Prose(
+        own=own,
+        words=frozenset(words_of(text)),
+        facts=frozenset(fact for fact in _FACT.findall(_MARKER.sub(_without_cites, own)) if len(fact) > 2),
+        markers=markers,
+        refuses=any(marker.verb == "defer" for marker in markers) or (plain and bool(_REFUSAL.search(lead))),
+        corrects=plain and bool(_CORRECTION.search(lead)),
+        admits_failure=plain and bool(_FAILURE.search(lead)),
+        asks="?" in own[-200:],
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Naming:
+    """The members that a message names, by how it names them."""
+
+    handed: frozenset[str]
+    """As in "I'll hand this to ledger"."""
+    addressed: frozenset[str]
+    """As in "Ledger, can you check?" or "@ledger"."""
+    credited: frozenset[str]
+    """As in "building on ledger's figures"."""
+    mentioned: frozenset[str]
+
+
+@lru_cache(maxsize=1024)
+def read_naming(text: str, names: tuple[str, ...]) -> Naming:
+    handed, addressed, credited, mentioned = set(), set(), set(), set()
+    for sentence in _SENTENCE.findall(read_prose(text).own):
+        for name, start, end in mentions(sentence, names):
+            before, after = sentence[max(start - 200, 0) : start], sentence[end:].lstrip("*")
+            mentioned.add(name)
+            if _HANDS_OVER.search(before) and not _NOT_NOW.search(before + after[:40]) and "?" not in after:
+                handed.add(name)
+            opens = not before.strip(" *") and after.startswith(",")
+            closes = before.endswith(", ") and after.strip() == "?"
+            if opens or closes or before[-2:].strip() == "@":
+                addressed.add(name)
+            if _CREDITS.search(before):
+                credited.add(name)
+    return Naming(frozenset(handed), frozenset(addressed), frozenset(credited), frozenset(mentioned))
+
+
+def _marker(verb: str, rest: str) -> Marker:
+    topics = " ".join(re.findall(r"(?<!\S)#([^\W\d][\w-]{0,40})", rest)[:4])
+    return Marker(verb, topics, tuple(map(int, re.findall(r"(?<!\w)\^(\d{1,9})\b", rest)[:8])))
+
+
+def _without_cites(marker: re.Match[str]) -> str:
+    return re.sub(r"\^\d+", "", marker[2])

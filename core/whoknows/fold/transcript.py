@@ -1,0 +1,171 @@
+"""Reads the end of a chat into bounded values, however long the chat and however odd its messages."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import Any, Literal, overload
+
+WINDOW = 48
+"""How many of the latest messages are read."""
+LOOK_BACK = 400
+"""How far before the window the user's last message is looked for."""
+MESSAGE_LIMIT = 8000
+"""How many characters of a message are read: three quarters from its start, the rest from its end."""
+CUT = "\n[…]\n"
+_MOST_PARTS = 64
+
+# Code executors speak as members, but what they say is a program's output.
+_EXIT_CODE = re.compile(r"exitcode: (-?\d+)")
+_TOOL_ERROR = re.compile(r"\W*(?:\w*error\b(?!s?\W+(?:null|none|false|0)\b)|traceback \(most recent)", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message, as hooks see it."""
+
+    id: str
+    number: int
+    """Its place in the transcript, from 1: the N of a `^N` marker."""
+    role: Literal["user", "member", "tool"]
+    speaker: str | None
+    """The member who wrote it, if it is on the roster."""
+    text: str
+    calls: tuple[str, ...] = ()
+    """The tools that it calls."""
+    failed: bool = False
+    handoff: str | None = None
+    """The member to whom the host says that it hands over."""
+    declined: bool = False
+    """Whether the host says that the speaker declined the work."""
+
+
+class Translated(Sequence[Any]):
+    """A host's messages, each turned into a chat message only when it is read.
+
+    whoknows reads only the two ends of a transcript, so an adapter that passes this view costs
+    as little after ten thousand messages as after ten. `translate` returns None for one to skip.
+    """
+
+    def __init__(self, messages: Sequence[Any], translate: Callable[[Any], Mapping[str, Any] | None]) -> None:
+        self._messages, self._translate, self._length = messages, translate, len(messages)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Any]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[each] for each in range(self._length)[index]]
+        return self._translate(self._messages[range(self._length)[index]])
+
+
+def read_transcript(chat: Sequence[object], names: Collection[str]) -> tuple[Message, ...]:
+    """The latest messages, after the user's last one if that lies before them."""
+    start = max(len(chat) - WINDOW, 0)
+    recent = [(index, chat[index]) for index in range(start, len(chat))]
+    if start and not any(_field(raw, "role") == "user" for _, raw in recent):
+        earlier = (*range(start - 1, max(start - LOOK_BACK, 0), -1), *range(min(start, 3)))
+        asked = ((index, raw) for index in earlier if _field(raw := chat[index], "role") == "user")
+        recent[:0] = islice(asked, 1)
+    messages: list[Message] = []
+    for index, raw in recent:
+        if message := _read(raw, index + 1, messages[-1] if messages else None, names):
+            messages.append(message)
+    return tuple(messages)
+
+
+def opening(chat: Sequence[object]) -> tuple[str, bool]:
+    """What stands in for a conversation's id, and whether the host gave it as its first message's."""
+    for index in range(min(len(chat), WINDOW)):
+        if message := _read(raw := chat[index], 0, None, ()):
+            given = _label(_field(raw, "id"))
+            return given or message.id, bool(given)
+    return "", False
+
+
+def digest(*parts: object) -> str:
+    text = "\0".join(map(str, parts))
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
+
+
+def clip(text: str, limit: int, cut: str = CUT) -> str:
+    """At most `limit` characters of `text`. Requests come first and conclusions last, so both ends stay."""
+    if len(text) <= limit:
+        return text
+    tail = limit // 4
+    return text[: limit - tail - len(cut)] + cut + text[-tail:]
+
+
+def _read(raw: object, number: int, previous: Message | None, names: Collection[str]) -> Message | None:
+    if isinstance(raw, str):
+        raw = {"role": "user", "content": raw}
+    given_role, name = _field(raw, "role"), _label(_field(raw, "name"))
+    if raw is None or given_role in ("system", "developer"):
+        return None
+    text, fingerprint = _clean(clip(_text(_field(raw, "content") or _field(raw, "refusal")), MESSAGE_LIMIT))
+    speaker = name if name in names else None
+    failed = _field(raw, "is_error") is True
+    role: Literal["user", "member", "tool"] = "member"
+    if given_role == "user" or (given_role is None and speaker is None):
+        role = "user"
+    elif given_role in ("tool", "function"):
+        role, failed = "tool", failed or bool(_TOOL_ERROR.match(text))
+        # The name on a result is the executor's or the tool's. In the second case the caller ran it.
+        speaker = speaker or (previous.speaker if previous else None)
+    elif exit_code := _EXIT_CODE.match(text):
+        role, failed = "tool", exit_code[1] != "0"
+    calls = _calls(raw)
+    # Without the host's id, a message is known by what it says and what it follows.
+    anchor = _label(_field(raw, "id")) or (previous and _clean(previous.text)[1])
+    return Message(
+        id=digest(anchor, role, name, fingerprint, *calls),
+        number=number,
+        role=role,
+        speaker=speaker,
+        text=text,
+        calls=calls,
+        failed=failed,
+        handoff=_label(_field(raw, "handoff")),
+        declined=_field(raw, "declined") is True or bool(_label(_field(raw, "refusal"))),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _clean(text: str) -> tuple[str, str]:
+    """The text without the lone surrogates that no encoder or model accepts, and its digest."""
+    return text.encode(errors="replace").decode(), digest(text)
+
+
+def _text(content: object, depth: int = 0) -> str:
+    if isinstance(content, str):
+        return content
+    if isinstance(content, int | float):
+        return str(content) if abs(content) < 1e100 else ""
+    if content is None or depth > 2:
+        return ""
+    if isinstance(content, list | tuple):
+        parts = (clip(_text(part, depth + 1), MESSAGE_LIMIT) for part in content[:_MOST_PARTS])
+        return "\n".join(filter(None, parts))
+    return _text(_field(content, "text") or _field(content, "content"), depth + 1)
+
+
+def _calls(raw: object) -> tuple[str, ...]:
+    calls = _field(raw, "tool_calls")
+    if not isinstance(calls, list | tuple):
+        calls = [call] if (call := _field(raw, "function_call")) else []
+    names = (_label(_field(_field(call, "function") or call, "name")) for call in calls[:_MOST_PARTS])
+    return tuple(filter(None, names))
+
+
+def _label(value: object) -> str | None:
+    return value[:500] if isinstance(value, str) and value else None
+
+
+def _field(raw: object, name: str) -> object:
+    return raw.get(name) if isinstance(raw, dict | Mapping) else getattr(raw, name, None)

@@ -1,0 +1,142 @@
+"""A conversation at the moment when somebody must be chosen to speak."""
+
+import re
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+from whoknows.fold.prose import read_naming, read_prose
+from whoknows.fold.transcript import Message, digest
+from whoknows.names import resolve
+
+_TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
+
+
+class Form(IntEnum):
+    """What kind of message a turn follows. The numbers are stored."""
+
+    NOTHING = 0
+    USER = 1
+    STATEMENT = 2
+    QUESTION = 3
+    CODE = 4
+    CALL = 5
+    RESULT = 6
+    FAILURE = 7
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What hooks see of a conversation."""
+
+    conversation: str
+    members: tuple[str, ...]
+    messages: tuple[Message, ...]
+    """The latest messages, oldest first."""
+    is_identified: bool = True
+    """Whether the host gave the conversation or its first message an id."""
+
+    @cached_property
+    def id(self) -> str:
+        """The same for as long as members only refuse: the request is still the one to answer."""
+        return digest(self.conversation, self.request and self.request.id)
+
+    @cached_property
+    def history(self) -> tuple[Message, ...]:
+        """The messages up to the request."""
+        end = len(self.messages)
+        while end > 1 and self.refuses(end - 1):
+            end -= 1
+        return self.messages[:end]
+
+    @property
+    def request(self) -> Message | None:
+        """The message that the next speaker answers."""
+        return self.history[-1] if self.history else None
+
+    @property
+    def refusals(self) -> tuple[str, ...]:
+        """The members who have refused the request, in order."""
+        return tuple(message.speaker for message in self.messages[len(self.history) :] if message.speaker)
+
+    @cached_property
+    def task(self) -> Message | None:
+        """The user's last message."""
+        return next((message for message in reversed(self.messages) if message.role == "user"), None)
+
+    @cached_property
+    def replies(self) -> tuple[Message, ...]:
+        """All that has been said since the user's last message."""
+        since = self.task.number if self.task else 0
+        return tuple(message for message in self.messages if message.number > since)
+
+    @cached_property
+    def speakers(self) -> tuple[str, ...]:
+        """The members who have spoken before, the latest first."""
+        spoken = (message.speaker for message in reversed(self.history) if message.role != "user")
+        return tuple(dict.fromkeys(filter(None, spoken)))
+
+    @cached_property
+    def form(self) -> Form:
+        if not (request := self.request):
+            return Form.NOTHING
+        if request.role == "user":
+            return Form.USER
+        if request.failed:
+            return Form.FAILURE
+        if request.role == "tool":
+            return Form.RESULT
+        if request.calls:
+            return Form.CALL
+        if "```" in request.text:
+            return Form.CODE
+        return Form.QUESTION if read_prose(request.text).asks else Form.STATEMENT
+
+    @property
+    def answers_question(self) -> bool:
+        """Whether the request is a user's reply to a member's question."""
+        if self.form is not Form.USER or len(self.history) < 2:
+            return False
+        return self.history[-2].role == "member" and read_prose(self.history[-2].text).asks
+
+    @cached_property
+    def handoff(self) -> str | None:
+        """The member to whom the last message hands over in so many words."""
+        if not self.messages:
+            return None
+        last = self.messages[-1]
+        targets: set[str | None] = {last.handoff} if last.handoff in self.members else set()
+        if not targets and last.role != "user":
+            call = self.messages[self._start_of(len(self.messages) - 1)]
+            transfers = filter(None, map(_TRANSFER.fullmatch, () if last.failed else call.calls))
+            targets = {resolve(transfer[1], self.members) for transfer in transfers}
+        if not targets and last.role == "member":
+            targets = set(read_naming(last.text, self.members).handed)
+        targets -= {None, last.speaker}
+        return targets.pop() if len(targets) == 1 else None
+
+    def refuses(self, index: int) -> bool:
+        """Whether a message declines the work. One that follows the speaker's own tool result does not."""
+        message = self.messages[index]
+        if message.speaker is None or message.role == "user":
+            return False
+        in_words = message.role == "member" and not message.calls and read_prose(message.text).refuses
+        return message.declined or (in_words and self._start_of(index) == index)
+
+    def until(self, index: int) -> "Turn":
+        """The turn that came after the message at `index`."""
+        return replace(self, messages=self.messages[: index + 1])
+
+    def answered_by(self, message: Message) -> "Turn":
+        """The turn on which `message` was written."""
+        index = next(index for index, each in enumerate(self.messages) if each.number == message.number)
+        return self.until(self._start_of(index) - 1)
+
+    def _start_of(self, index: int) -> int:
+        """Where a member's turn began: its tool calls and their results are part of it."""
+        speaker = self.messages[index].speaker
+        while index and (before := self.messages[index - 1]).speaker == speaker:
+            if not before.calls and before.role != "tool":
+                break
+            index -= 1
+        return index

@@ -1,0 +1,50 @@
+"""Decides what a conversation teaches."""
+
+import uuid
+from collections.abc import Sequence
+
+from whoknows.floor.ladder import Question
+from whoknows.floor.stopping import stall
+from whoknows.fold.traces import Kind, Trace
+from whoknows.fold.turn import Form, Turn
+from whoknows.memory import Draft, Memory
+from whoknows.plugins import Plugins
+
+_READ_KINDS = frozenset(Kind) - {Kind.PRIOR, Kind.PICK, Kind.CHANGE}
+
+
+def read_messages(turn: Turn, start: int, memory: Memory, plugins: Plugins, notes: list[str]) -> bool:
+    """Write the traces of the messages from `start` on. Returns whether the store took them."""
+    drafts: list[Draft] = []
+    for index in range(start, len(turn.messages)):
+        then = turn.until(index)
+        message = then.messages[-1]
+        for trace in plugins.gather("whoknows_traces", Trace, notes, turn=then):
+            if trace.kind in _READ_KINDS and trace.message in then.messages:
+                drafts += _drafts(trace, then)
+        if then.handoff and message.speaker:
+            drafts.append(Draft(Kind.PICK, then.handoff, then, message.id, by=message.speaker))
+    return not drafts or memory.write(drafts, notes)
+
+
+def pick(turn: Turn, member: str, choices: Sequence[str], by: str = "selector") -> Draft:
+    # With no id for the conversation, a request that comes again is a new request, and its pick is news.
+    occasion = turn.messages[-1].id if turn.is_identified else uuid.uuid4().hex
+    return Draft(Kind.PICK, member, turn, f"{by} {occasion}", choices=choices)
+
+
+def says_who_knows(question: Question) -> bool:
+    """Whether the answer is worth learning. It is not in a stalled chat, or if it had to be second best."""
+    floor = question.floor
+    turn, owner = floor.turn, floor.assessment and floor.assessment.owner
+    second_best = turn.form is Form.USER and owner in floor.excluded and owner not in turn.refusals
+    return bool(turn.messages) and not second_best and not stall(turn)
+
+
+def _drafts(trace: Trace, then: Turn) -> list[Draft]:
+    answered, member = then.answered_by(trace.message), trace.message.speaker
+    if not member or not answered.messages:
+        return []
+    # One voice counts once, so a member who is cited again or deposits again adds no entry.
+    source = then.messages[-1].id if trace.kind is Kind.OBJECTION and not trace.by else ""
+    return [Draft(Kind(trace.kind), member, answered, source, str(trace.by or ""), str(trace.topic))]

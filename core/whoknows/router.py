@@ -1,0 +1,209 @@
+"""Gathers what the floor needs for a turn, and records what came of it. It never waits for a selector."""
+
+import math
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from cachetools import LRUCache
+
+from whoknows.directory.caution import RECENT, Caution
+from whoknows.directory.directory import Assessment
+from whoknows.directory.features import Request
+from whoknows.floor.decision import Bid, Decision, Reason
+from whoknows.floor.ladder import Floor, Question, climb, exclusions
+from whoknows.floor.stopping import parts
+from whoknows.fold.transcript import digest
+from whoknows.fold.turn import Turn
+from whoknows.learner import pick, read_messages, says_who_knows
+from whoknows.members import Member
+from whoknows.memory import Memory
+from whoknows.names import FINISH
+from whoknows.plugins import Plugins
+from whoknows.store.journal import Journal
+
+_AUDITED = 0.015
+_CARRIED = 0.5
+_CONVERSATIONS = 4096
+
+
+@dataclass
+class _Progress:
+    """What is remembered of a conversation between turns. Losing it costs at most one pick."""
+
+    read: str | None = None
+    """The id of the last message whose traces are stored."""
+    awarded: tuple[str | None, float] = (None, 0.0)
+    """To whom the directory gave the last turn, and at what risk."""
+    left_to_host: Question | None = None
+
+
+class Router:
+    def __init__(
+        self,
+        team: str,
+        members: Sequence[Member],
+        memory: Memory,
+        journal: Journal,
+        plugins: Plugins,
+        *,
+        tolerance: float,
+        shadow: bool,
+        notes: Sequence[str],
+    ) -> None:
+        self._team, self._members, self._shadow, self._notes = team, members, shadow, notes
+        self._memory, self._journal, self._plugins = memory, journal, plugins
+        self._caution = Caution(tolerance, journal.risks(RECENT))
+        self._conversations: LRUCache[str, _Progress] = LRUCache(_CONVERSATIONS)
+        self._turns = count()
+        self._lock = threading.Lock()
+
+    def observe(self, turn: Turn) -> list[str]:
+        """Learn from the messages that are new, and return what went wrong."""
+        progress, notes = self._progress(turn), [*self._notes]
+        ids = [message.id for message in turn.messages]
+        if (question := progress.left_to_host) and (asked := question.floor.turn.messages[-1].id) in ids[:-1]:
+            progress.left_to_host = None
+            if (speaker := turn.messages[ids.index(asked) + 1].speaker) in question.floor.choices:
+                self.answer(question, speaker)
+        start = ids.index(progress.read) + 1 if progress.read in ids else 0
+        if ids and read_messages(turn, start, self._memory, self._plugins, notes):
+            progress.read = ids[-1]
+        return notes
+
+    def open(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Decision | Question:
+        notes = self.observe(turn)
+        excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
+        choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
+        assessment, risk, doubt, bids = None, None, None, []
+        if choices:
+            assessment, risk, doubt = self._assess(turn, choices, notes)
+            bids = self._plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
+            bids = [bid for bid in bids if _is_sound(bid, turn)]
+            if doubt or assessment.leader == FINISH:
+                bids += self._unanswered(turn, notes)
+        floor = Floor(turn, self._members, excluded, choices, assessment, risk, doubt, bids, _once(notes))
+        # By a digest and not by chance, so that a run can be repeated.
+        lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
+        outcome = climb(floor, audit=lot < _AUDITED, shadow=self._shadow)
+        if isinstance(outcome, Decision):
+            self._record(floor, outcome, asked=False, saved=True)
+        return outcome
+
+    def answer(self, question: Question, choice: str) -> Decision:
+        """Take the selector's pick."""
+        floor, decision = question.floor, question.answered(choice)
+        notes = [*decision.notes]
+        if says_who_knows(question):
+            self._memory.write([pick(floor.turn, choice, floor.choices)], notes)
+        decision = replace(decision, notes=_once(notes))
+        agreed = decision.sure if question.fallback.sure else None
+        return self._record(floor, decision, asked=True, saved=question.in_shadow, agreed=agreed)
+
+    def fall_back(self, question: Question, failure: str | None) -> Decision:
+        """Decide without the selector, because it failed or there is none."""
+        decision = question.unanswered(failure) if failure else question.fallback
+        return self._record(
+            question.floor, decision, asked=bool(failure), saved=decision.sure and not failure
+        )
+
+    def leave_to_host(self, question: Question) -> None:
+        if question.floor.turn.messages:
+            self._progress(question.floor.turn).left_to_host = question
+
+    def _assess(
+        self, turn: Turn, choices: Sequence[str], notes: list[str]
+    ) -> tuple[Assessment, float, str | None]:
+        """The directory's view, the risk of following it, and the reason not to."""
+        request = Request.of(turn)
+        last, carried = self._progress(turn).awarded
+
+        def risk_of(assessment: Assessment) -> float:
+            # Staying with a member is only as safe as it was to turn to that member.
+            stays = assessment.leader == last and turn.speakers[:1] == (last,)
+            return assessment.risk + _CARRIED * carried * (1 - assessment.risk) * stays
+
+        by_words = self._memory.assess(request, choices, notes, encode=False)
+        if not by_words.doubt and risk_of(by_words) <= self._caution.aim:
+            return by_words, risk_of(by_words), None
+        assessment = self._memory.assess(request, choices, notes, encode=True)
+        risk, doubt = risk_of(assessment), assessment.doubt
+        with self._lock:
+            if not doubt and not self._caution.allows(risk):
+                doubt = f"{assessment.leader} would be wrong {risk:.0%} of the time"
+        if not doubt and assessment.by_meaning:
+            self._memory.rehearse(by_words, assessment.leader)
+        return assessment, risk, doubt
+
+    def _unanswered(self, turn: Turn, notes: list[str]) -> Iterator[Bid]:
+        """A bid for each member who seems to own a part of the user's request, and has not answered."""
+        answered = {message.speaker for message in turn.replies} - {None}
+        if not turn.task or not answered or len(clauses := parts(turn.task.text)) < 2:
+            return
+        owners: dict[str, None] = {}
+        for clause in clauses:
+            part = self._memory.assess(Request.about(clause), turn.members, notes, encode=True)
+            if (
+                sum(score for name, score in part.scores.items() if name in answered) < 0.25
+                and part.nearness > 0.1
+            ):
+                owners[part.leader] = None
+        # The earlier a part comes, the stronger its bid.
+        yield from (Bid(name, "unanswered", 0.9 - 0.01 * place) for place, name in enumerate(owners))
+
+    def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
+        for name in turn.members if self._plugins.implement("whoknows_veto") else ():
+            for answer in self._plugins.ask("whoknows_veto", member=name, turn=turn):
+                if answer.error or answer.value:
+                    why = f"it failed ({type(answer.error).__name__})" if answer.error else answer.value
+                    yield name, f"vetoed by {answer.plugin}" + (f": {why}" if isinstance(why, str) else "")
+                    break
+
+    def _record(
+        self, floor: Floor, decision: Decision, *, asked: bool, saved: bool, agreed: bool | None = None
+    ) -> Decision:
+        turn, reason = floor.turn, decision.reason
+        unchecked = reason in (Reason.DIRECTORY, Reason.BID)
+        self._progress(turn).awarded = (decision.member, floor.risk or 0.0) if unchecked else (None, 0.0)
+        risk = floor.risk if asked or unchecked else None
+        if risk is not None:
+            with self._lock:
+                self._caution.note(risk)
+        conversation = digest(turn.conversation)
+        if len(floor.choices) > 1:
+            self._journal.note(
+                conversation,
+                decision.member,
+                reason.value,
+                risk=risk,
+                asked=asked,
+                saved=saved,
+                agreed=agreed,
+            )
+        facts = {"team": self._team, "conversation": conversation, "member": decision.member}
+        self._plugins.emit(
+            "decision",
+            facts
+            | {
+                "reason": reason.value,
+                "sure": decision.sure,
+                "asked": asked,
+                "saved": saved,
+                "agreed": agreed,
+            },
+        )
+        return decision
+
+    def _progress(self, turn: Turn) -> _Progress:
+        with self._lock:
+            return self._conversations.setdefault(turn.conversation, _Progress())
+
+
+def _is_sound(bid: Bid, turn: Turn) -> bool:
+    is_number = isinstance(bid.strength, int | float) and math.isfinite(bid.strength)
+    return is_number and isinstance(bid.reason, str) and bid.member in turn.members
+
+
+def _once(notes: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(notes))

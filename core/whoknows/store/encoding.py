@@ -1,0 +1,55 @@
+"""Features and lessons as columns."""
+
+import json
+
+import numpy as np
+
+from whoknows.directory.cues import CUES
+from whoknows.directory.directory import CUE_SET, Lesson
+from whoknows.directory.features import CONTEXT, WORDS, Features, Vector
+from whoknows.fold.turn import Form
+
+
+def pack_features(features: Features, encoder: str) -> tuple[str, str | None, bytes]:
+    shape = json.dumps([features.form, features.speakers, features.answers_question])
+    tag = None if features.meaning is None else encoder
+    return shape, tag, _pack(features.words, features.context, features.meaning)
+
+
+def unpack_features(shape: str, tag: str | None, vectors: bytes, encoder: str) -> Features:
+    form, speakers, answers_question = json.loads(shape)
+    numbers = _unpack(vectors)
+    meaning = numbers[WORDS + CONTEXT :] if tag == encoder else None
+    return Features(
+        numbers[:WORDS],
+        numbers[WORDS : WORDS + CONTEXT],
+        meaning,
+        Form(form),
+        tuple(speakers),
+        answers_question,
+    )
+
+
+def pack_lesson(lesson: Lesson | None, encoder: str) -> tuple[str | None, bytes | None]:
+    if lesson is None:
+        return None, None
+    tags = [CUE_SET, None if lesson.by_meaning is None else encoder]
+    fields = [*tags, lesson.choices, lesson.leader, lesson.closest, lesson.risk]
+    return json.dumps(fields), _pack(lesson.by_words, lesson.by_meaning)
+
+
+def unpack_lesson(fields: str, cues: bytes, encoder: str) -> Lesson | None:
+    """None for a lesson that was made from other cues."""
+    cue_set, tag, *rest = json.loads(fields)
+    if cue_set != CUE_SET:
+        return None
+    examples = _unpack(cues).reshape(2 if tag else 1, -1, len(CUES))
+    return Lesson(examples[0], examples[1] if tag == encoder else None, *rest)
+
+
+def _pack(*vectors: Vector | None) -> bytes:
+    return b"".join(vector.astype("<f2").tobytes() for vector in vectors if vector is not None)
+
+
+def _unpack(packed: bytes) -> Vector:
+    return np.frombuffer(packed, "<f2").astype(np.float32)

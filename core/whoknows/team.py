@@ -1,0 +1,353 @@
+"""The front door: a team joins the fold, the directory, the floor and the store, and does the waiting."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, Self
+
+from whoknows import built_in
+from whoknows.encoder import Encoder
+from whoknows.errors import StoreError, UsageError
+from whoknows.floor.decision import Decision
+from whoknows.floor.ladder import Question
+from whoknows.floor.prompt import write_prompt, write_reminder
+from whoknows.floor.stopping import stall
+from whoknows.fold.prose import read_prose
+from whoknows.fold.traces import Kind
+from whoknows.fold.transcript import MESSAGE_LIMIT, clip, digest, opening, read_transcript
+from whoknows.fold.turn import Turn
+from whoknows.learner import pick
+from whoknows.members import Roster, read_roster
+from whoknows.memory import Draft, Memory
+from whoknows.names import FINISH
+from whoknows.plugins import Plugins
+from whoknows.router import Router
+from whoknows.selector import Selector, acall, call
+from whoknows.store.access import is_inaccessible
+from whoknows.store.database import open_database
+from whoknows.store.evidence import stored_rosters
+from whoknows.store.journal import Journal, Savings
+
+log = logging.getLogger("whoknows")
+
+Store = str | os.PathLike[str] | None
+
+
+class Team:
+    """Members, and what is known about them. One team may serve many conversations and threads at once.
+
+    Args:
+        members: Descriptions by name, or `Member` objects.
+        name: Evidence is kept under it while the roster changes. By default, the members' names.
+        store: A path or ":memory:". By default `WHOKNOWS_STORE`, or `.whoknows/` in the working folder.
+        selector: Takes a prompt and returns a model's reply, sync or async. It is asked on unsure turns.
+        instructions: Added to the selector's prompt.
+        tolerance: The share of all turns on which the directory may pick wrongly.
+        shadow: Let the selector decide every turn, while the team learns and counts what it would save.
+        timeout: Seconds to wait for the selector.
+        plugins: Objects or modules with hooks.
+
+    Raises:
+        UsageError: The roster is empty, two names clash, or an argument cannot work.
+        StoreError: The store is damaged, or from a newer release.
+    """
+
+    def __init__(
+        self,
+        members: Roster,
+        *,
+        name: str | None = None,
+        store: Store = None,
+        selector: Selector | None = None,
+        instructions: str = "",
+        tolerance: float = 0.03,
+        shadow: bool = False,
+        timeout: float = 60,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        self.members = read_roster(members)
+        self._names = tuple(member.name for member in self.members)
+        _check_settings(name, selector, tolerance, timeout)
+        self.name = name or _name_for(self._names)
+        self.selector, self.shadow = selector, shadow
+        self._instructions, self._timeout = instructions, timeout
+        self._plugins = Plugins(plugins, built_in=[built_in])
+        notes: list[str] = []
+        try:
+            self._open(store, is_named=bool(name), notes=notes)
+        except StoreError as error:
+            if not is_inaccessible(error):
+                raise
+            notes.append(f"evidence will not outlive this process: {error}")
+            log.warning("For the team %s, %s", self.name, notes[-1])
+            self._open(":memory:", is_named=True, notes=notes)
+        self._router = Router(
+            self.name,
+            self.members,
+            self._memory,
+            self._journal,
+            self._plugins,
+            tolerance=tolerance,
+            shadow=shadow,
+            notes=tuple(notes),
+        )
+
+    @classmethod
+    def for_host(
+        cls,
+        members: Roster,
+        *,
+        team: "Team | None" = None,
+        descriptions: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> "Team":
+        """The team for an adapter: the ready `team`, or one of the host's `members` with `Team`'s options."""
+        roster = {member.name: member for member in read_roster(members)}
+        given = {
+            key: value for key, value in options.items() if value is not False and value not in (None, (), "")
+        }
+        if team is None:
+            if unknown := sorted((descriptions or {}).keys() - roster.keys()):
+                raise UsageError(f"There are descriptions for {unknown}, but the members are {list(roster)}.")
+            roster |= {
+                key: replace(roster[key], description=text) for key, text in (descriptions or {}).items()
+            }
+            return cls(roster.values(), **given)
+        if clashing := [*given, *["descriptions"] * bool(descriptions)]:
+            raise UsageError(f"With a ready team, set {', '.join(clashing)} on that Team.")
+        if missing := sorted(roster.keys() - set(team._names)):
+            raise UsageError(f"The team {team.name} has no member named {missing}. Add them to its roster.")
+        return team
+
+    @classmethod
+    def stored(cls, store: Store = None) -> list["Team"]:
+        """Every team in a store, with the members that it was last opened with."""
+        with closing(open_database(store)) as database:
+            return [cls(roster, name=name, store=store) for name, roster in stored_rosters(database).items()]
+
+    @property
+    def can_veto(self) -> bool:
+        """Whether a plugin may veto members. A host's own selector would not be bound by that."""
+        return self._plugins.implement("whoknows_veto")
+
+    def route(
+        self,
+        messages: Sequence[object],
+        *,
+        conversation: str | None = None,
+        candidates: Collection[str] | None = None,
+        can_finish: bool = False,
+        selector: Selector | None = None,
+    ) -> Decision:
+        """Decide who acts next, and learn from the messages that are new.
+
+        Args:
+            messages: The conversation so far, as OpenAI-style chat messages.
+            conversation: Its id. By default the first message's `id`, or else a digest of that message.
+            candidates: The members to choose from. By default, all.
+            can_finish: Whether the conversation may end, in which case `member` is None.
+            selector: Used in place of the team's own.
+        """
+        outcome = self._open_turn(messages, conversation, candidates, can_finish)
+        if isinstance(outcome, Decision):
+            return outcome
+        if not (selector := selector or self.selector):
+            return self._without_selector(outcome)
+        try:
+            for prompt in self._prompts(outcome):
+                if choice := outcome.read(call(selector, prompt, self._timeout)):
+                    break
+        except Exception as error:
+            return self._conclude(outcome, error)
+        return self._conclude(outcome, choice)
+
+    async def aroute(
+        self,
+        messages: Sequence[object],
+        *,
+        conversation: str | None = None,
+        candidates: Collection[str] | None = None,
+        can_finish: bool = False,
+        selector: Selector | None = None,
+    ) -> Decision:
+        """As `route`, without blocking the event loop."""
+        outcome = await asyncio.to_thread(self._open_turn, messages, conversation, candidates, can_finish)
+        if isinstance(outcome, Decision):
+            return outcome
+        if not (selector := selector or self.selector):
+            return await asyncio.to_thread(self._without_selector, outcome)
+        try:
+            for prompt in self._prompts(outcome):
+                if choice := outcome.read(await acall(selector, prompt, self._timeout)):
+                    break
+        except Exception as error:
+            return await asyncio.to_thread(self._conclude, outcome, error)
+        return await asyncio.to_thread(self._conclude, outcome, choice)
+
+    def suggest(
+        self,
+        messages: Sequence[object],
+        *,
+        conversation: str | None = None,
+        candidates: Collection[str] | None = None,
+    ) -> Decision | None:
+        """Decide if no selector is needed. None leaves the turn to the host, and its pick is learned."""
+        outcome = self._open_turn(messages, conversation, candidates, can_finish=False)
+        if isinstance(outcome, Decision):
+            return outcome
+        self._router.leave_to_host(outcome)
+        return None
+
+    def observe(self, messages: Sequence[object], *, conversation: str | None = None) -> None:
+        """Learn from messages without deciding anything, as after a conversation's last turn."""
+        self._router.observe(self._turn(messages, conversation))
+
+    def teach(self, messages: Sequence[object], member: str, *, conversation: str | None = None) -> None:
+        """Record that a person or a colleague chose `member` to answer `messages`."""
+        self._check_known([member])
+        if (turn := self._turn(messages, conversation)).messages:
+            self._write(pick(turn, member, self._names, by="host"))
+
+    def feedback(self, decision: Decision, right: bool, *, instead: str | None = None) -> None:
+        """Say whether a decision chose the right member and, if not, who it should have been."""
+        self._check_known([instead] if instead else [])
+        if not (turn := decision.turn) or (right and instead):
+            raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
+        if turn.messages:
+            verdict = Draft(
+                Kind.CONFIRMATION if right else Kind.REJECTION, decision.member or FINISH, turn, ""
+            )
+            choices = (*self._names, *[FINISH] * (decision.member is None))
+            self._write(verdict, *([pick(turn, instead, choices, by="host")] if instead else []))
+
+    def forget(self, *, member: str | None = None, conversation: str | None = None) -> None:
+        """Delete the evidence about a member, from a conversation, or with neither, all of this team's."""
+        self._journal.flush()
+        self._memory.forget(member, None if conversation is None else str(conversation))
+
+    def lines(self) -> list[str]:
+        """Who knows what, a line for each member."""
+        return self._memory.lines()
+
+    def savings(self) -> Savings:
+        """How many selector calls were saved or, in shadow mode, would have been."""
+        return self._journal.savings()
+
+    def stall(self, messages: Sequence[object]) -> str | None:
+        """Why the conversation is making no progress, if it is not."""
+        return stall(self._turn(messages, ""))
+
+    def refusal(self, reply: str) -> bool:
+        """Whether a member's reply declines the work in plain words."""
+        return read_prose(clip(reply, MESSAGE_LIMIT)).refuses
+
+    def close(self) -> None:
+        self._journal.flush()
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Team {self.name}>"
+
+    def _open(self, store: Store, *, is_named: bool, notes: list[str]) -> None:
+        self._database = open_database(store)
+        if not is_named and self.name not in (others := stored_rosters(self._database)):
+            for other, roster in others.items():
+                if any(member.name in self._names for member in roster):
+                    log.warning(
+                        "The team %s starts fresh, without the evidence of %s. "
+                        "Give a team a name to keep its evidence while its members change.",
+                        self.name,
+                        other,
+                    )
+        for answer in self._plugins.ask("whoknows_encoder"):
+            if isinstance(answer.value, Encoder):
+                self._memory = Memory(self._database, self.name, self.members, answer.value)
+                break
+            if answer.error or answer.value:
+                notes.append(f"the plugin {answer.plugin} gave no encoder")
+        self._journal = Journal(self._database, self.name)
+
+    def _turn(self, messages: Sequence[object], conversation: str | None) -> Turn:
+        if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
+            raise UsageError(
+                "Pass a list of messages, such as [{'role': 'user', 'content': 'Refund invoice 7'}]."
+            )
+        identity, is_identified = opening(messages) if conversation is None else (str(conversation), True)
+        return Turn(identity, self._names, read_transcript(messages, self._names), is_identified)
+
+    def _open_turn(
+        self,
+        messages: Sequence[object],
+        conversation: str | None,
+        candidates: Collection[str] | None,
+        can_finish: bool,
+    ) -> Decision | Question:
+        if candidates is not None:
+            self._check_known(candidates := {candidates} if isinstance(candidates, str) else set(candidates))
+        return self._router.open(self._turn(messages, conversation), candidates, bool(can_finish))
+
+    def _prompts(self, question: Question) -> Iterator[str]:
+        """The prompt, and one for a second try if the reply names no single choice."""
+        descriptions = {member.name: member.description for member in self.members}
+        floor = question.floor
+        eligible = [candidate for candidate in question.fallback.candidates if not candidate.excluded]
+        prompt = write_prompt(floor.turn, eligible, descriptions, self._instructions, FINISH in floor.choices)
+        yield prompt
+        yield prompt + write_reminder(floor.choices)
+
+    def _conclude(self, question: Question, result: str | Exception | None) -> Decision:
+        if isinstance(result, str):
+            return self._router.answer(question, result)
+        if isinstance(result, TimeoutError):
+            failure = "the selector timed out"
+        elif result:  # Its message may quote the prompt or a key, so that goes only to the log.
+            failure = f"the selector failed ({type(result).__name__})"
+        else:
+            failure = "the selector named no single eligible member"
+        log.warning("For the team %s, %s", self.name, failure, exc_info=result)
+        return self._router.fall_back(question, failure)
+
+    def _without_selector(self, question: Question) -> Decision:
+        if self.shadow:
+            raise UsageError("In shadow mode a selector decides every turn. Give the team one.")
+        return self._router.fall_back(question, None)
+
+    def _write(self, *drafts: Draft) -> None:
+        notes: list[str] = []
+        if not self._memory.write(drafts, notes):
+            raise StoreError(notes[-1])
+
+    def _check_known(self, names: Iterable[str]) -> None:
+        if unknown := set(names).difference(self._names):
+            raise UsageError(
+                f"{sorted(map(str, unknown))} are not on the team. Its members are {list(self._names)}."
+            )
+
+
+def _check_settings(name: object, selector: object, tolerance: float, timeout: float) -> None:
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise UsageError(f"A team's name must be one line of text; got {name!r}.")
+    if selector is not None and not callable(selector):
+        raise UsageError("The selector must be a function that takes a prompt and returns the model's reply.")
+    if not isinstance(tolerance, int | float) or not 0 <= tolerance < 1:
+        raise UsageError(f"The tolerance is a share of turns, from 0 to below 1; got {tolerance!r}.")
+    if not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
+        raise UsageError(f"The timeout is in seconds, above 0 and up to a day; got {timeout!r}.")
+
+
+def _name_for(names: Sequence[str]) -> str:
+    joined = "+".join(sorted(names))
+    return (
+        joined
+        if len(joined) <= 60 and joined.count("+") < len(names)
+        else f"{joined[:48]}…{digest(*sorted(names))[:10]}"
+    )
