@@ -31,11 +31,11 @@ class Database(Protocol):
     def read(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         """Run one query on what has been committed."""
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
+    def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
         """Run `work` atomically, and return its result once that is on disk.
 
         Concurrent writes share a commit, so `work` may run on another caller's thread. It must be
-        brief, and must not call `write`.
+        brief, and must not call `write`. Without `sync`, a power cut (but not a crash) may undo it.
         """
 
     def listen(self, wake: Callable[[], None]) -> None:

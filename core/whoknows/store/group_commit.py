@@ -15,6 +15,7 @@ from whoknows.store.database import Transaction
 @dataclass(slots=True)
 class Write:
     work: Callable[[Transaction], Any]
+    sync: bool = True
     result: Any = None
     error: BaseException | None = None
     done: bool = False

@@ -44,6 +44,7 @@ class SQLite:
     def __init__(self, path: str) -> None:
         self._path = path if path == MEMORY else str(Path(path).expanduser().absolute())
         self._group = GroupCommit()
+        self._syncing = True
         self._doorbell: Doorbell | None = None
         try:
             self._writer = Session(open_file(self._path))
@@ -59,8 +60,8 @@ class SQLite:
         except apsw.Error as error:
             raise self._failure(error) from error
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
-        write = Write(work)
+    def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
+        write = Write(work, sync)
         self._group.join(write, self._commit)
         if isinstance(write.error, apsw.Error):
             raise self._failure(write.error) from write.error
@@ -114,6 +115,9 @@ class SQLite:
         """Commit the batch, and return the ports of those who should hear of it."""
         session = self._writer
         session.notified = False
+        if (sync := any(write.sync for write in batch)) != self._syncing:
+            session.connection.pragma("synchronous", "full" if sync else "normal")
+            self._syncing = sync
         session.execute("BEGIN IMMEDIATE")
         for write in batch:
             session.execute("SAVEPOINT work")

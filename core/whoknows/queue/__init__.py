@@ -1,0 +1,9 @@
+"""A durable queue of one-hop delegations: never lost, never repeated unasked, never passed round."""
+
+from whoknows.queue.admission import Limits
+from whoknows.queue.queue import Queue
+from whoknows.queue.request import Turn
+from whoknows.queue.states import Delegation, Reason, Receipt
+from whoknows.queue.target import Job, NotSubmitted, Target
+
+__all__ = ["Delegation", "Job", "Limits", "NotSubmitted", "Queue", "Reason", "Receipt", "Target", "Turn"]

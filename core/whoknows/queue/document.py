@@ -1,0 +1,173 @@
+"""The queue's JSON form, `openmaus.delegations.v2`, for export and import."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic.alias_generators import to_camel
+
+from whoknows.errors import UsageError
+from whoknows.queue.admission import MAX_DEPTH, MAX_SAFE_INTEGER, RUN_ID, Limits, is_too_large, new_task
+from whoknows.queue.request import Request, Step, Turn, check_name
+from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Status, advance
+
+SCHEMA = "openmaus.delegations.v2"
+
+
+def _name(text: str) -> str:
+    check_name(text, "A name")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Count = Annotated[int, Field(strict=True, ge=0, le=MAX_SAFE_INTEGER)]
+RunId = Annotated[str, Field(pattern=f"^{RUN_ID}$")]
+
+
+class Entry(BaseModel):
+    """What pending items and outcomes share. From `queue` on, the fields are ours and optional."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    task_id: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    source_thread_id: Name
+    attempt_count: Count
+    queue: Name | None = None
+    steps: list[tuple[Name, str]] = []
+    step: Count = 0
+    context: str = ""
+    options: dict[str, JsonValue] = {}
+    output: str | None = None
+
+
+class Item(Entry):
+    source_bot_id: Name
+    source_run_id: RunId
+    to_bot_id: Name
+    message: str
+    reason: str | None = None
+    depth: Count
+    status: Literal["waiting_source", "queued", "dispatching"]
+    created_at: AwareDatetime
+
+
+class Outcome(Entry):
+    source_bot_id: Name = "unknown"
+    source_run_id: RunId = "unknown-source-run"
+    target_bot_id: Name
+    state: Literal["completed", "failed"]
+    reason: Reason | None = None
+    completed_at: AwareDatetime
+
+
+class Document(BaseModel):
+    version: Literal["openmaus.delegations.v2"] = Field(alias="schema")
+    pending: dict[str, list[Item]]
+    outcomes: dict[str, Outcome]
+
+
+def write_document(tasks: Iterable[Delegation]) -> dict[str, Any]:
+    pending: dict[str, list[dict[str, Any]]] = {}
+    outcomes = {}
+    for task in tasks:
+        entry = {
+            "taskId": task.task_id,
+            "sourceBotId": task.source,
+            "sourceThreadId": task.thread,
+            "sourceRunId": task.run_id,
+            "attemptCount": task.attempts,
+            "queue": task.queue,
+            "steps": [list(step) for step in task.request.steps],
+            "step": task.step,
+            "context": task.request.context,
+            "options": task.request.options,
+            "output": task.output,
+        }
+        if task.state == "queued":
+            pending.setdefault(task.thread, []).append(entry | _item_fields(task))
+        else:
+            outcomes[task.task_id] = entry | _outcome_fields(task)
+    return {"schema": SCHEMA, "pending": pending, "outcomes": outcomes}
+
+
+def read_document(document: object, name: str | None, limits: Limits, now: float) -> list[Delegation]:
+    """The document's tasks, oldest first. Those that name no queue go to `name`. None is approved."""
+    try:
+        parsed = Document.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]  # Its message says what is wrong without quoting a task.
+        place = ".".join(map(str, first["loc"])) or "the top level"
+        raise UsageError(f"This is not an {SCHEMA} document. At {place}: {first['msg']}") from None
+    items = sorted((item for line in parsed.pending.values() for item in line), key=lambda i: i.created_at)
+    # Outcomes go first, so that a task listed as both is not run again.
+    return [
+        *(_finished(outcome, name, limits, now) for outcome in parsed.outcomes.values()),
+        *(_pending(item, name, limits, now) for item in items),
+    ]
+
+
+def _item_fields(task: Delegation) -> dict[str, Any]:
+    return {
+        "toBotId": task.target,
+        "message": task.request.steps[task.step].task,
+        "depth": 0,
+        "maxDepth": MAX_DEPTH,
+        "status": "queued" if task.slot is None else "dispatching",
+        "waitingForTarget": task.reason is Reason.TARGET_BUSY,
+        "lastReason": str(task.reason),
+        "createdAt": _iso(task.created_at),
+        "updatedAt": _iso(task.updated_at),
+    } | ({"reason": why} if isinstance(why := task.request.options.get("reason"), str) else {})
+
+
+def _outcome_fields(task: Delegation) -> dict[str, Any]:
+    return {
+        "targetBotId": task.target,
+        "state": task.state,
+        "reason": str(task.reason or Reason.DISPATCH_ACCEPTED),
+        "completedAt": _iso(task.updated_at),
+    }
+
+
+def _pending(item: Item, name: str | None, limits: Limits, now: float) -> Delegation:
+    if not name and "queue" not in item.model_fields_set:
+        raise UsageError(f"Task {item.task_id[:12]} names no queue. Import it into a queue with a name.")
+    if item.depth >= MAX_DEPTH or item.to_bot_id == item.source_bot_id:
+        raise UsageError(f"Task {item.task_id[:12]} is not one hop from one member to another.")
+    if item.reason:
+        item.options.setdefault("reason", item.reason)
+    task = _task(
+        item, Step(item.to_bot_id, item.message), name, limits, min(now, item.created_at.timestamp())
+    )
+    if item.status == "dispatching":
+        return advance(task._replace(status=Status.DISPATCHING), Event.LOSE_WORKER, now)
+    if item.status == "waiting_source" or task.queue is None:
+        return advance(task, Event.LOSE_SOURCE, now)
+    return task
+
+
+def _finished(outcome: Outcome, name: str | None, limits: Limits, now: float) -> Delegation:
+    text = outcome.steps[outcome.step][1] if outcome.step < len(outcome.steps) else ""
+    task = _task(outcome, Step(outcome.target_bot_id, text), name, limits, outcome.completed_at.timestamp())
+    reason = (outcome.reason or Reason.DISPATCH_FAILED) if outcome.state == "failed" else None
+    return task._replace(status=Status(outcome.state), reason=reason, expires_at=now + limits.keep)
+
+
+def _task(
+    entry: Item | Outcome, current: Step, name: str | None, limits: Limits, created_at: float
+) -> Delegation:
+    request = Request(tuple(map(Step._make, entry.steps)) or (current,), entry.context, entry.options)
+    if request.steps[entry.step : entry.step + 1] != (current,):
+        raise UsageError(f"The steps of task {entry.task_id[:12]} do not agree with its other fields.")
+    if is_too_large(request, limits):
+        raise UsageError(f"Task {entry.task_id[:12]} is larger than the queue's limits allow.")
+    turn = Turn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
+    task = new_task(entry.task_id, entry.queue or name or UNNAMED, turn, request, limits, created_at)
+    return task._replace(
+        target=current.to, step=entry.step, attempts=entry.attempt_count, output=entry.output
+    )
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")

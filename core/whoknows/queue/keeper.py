@@ -1,0 +1,100 @@
+"""The thread that does what time and other processes call for: leases, deadlines, recovery, wake-ups."""
+
+import logging
+import threading
+import time
+
+from whoknows.queue.dispatcher import Dispatcher
+from whoknows.queue.ledger import Ledger
+from whoknows.queue.states import UNNAMED
+
+log = logging.getLogger("whoknows")
+
+TICK = 1.0  # Also the longest that a lost wake-up can delay work.
+
+
+class Keeper:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._tick = min(TICK, dispatcher.limits.lease / 6)
+        self._wake = threading.Event()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._stopped = False
+        self._renewed_at = 0.0
+
+    def start(self) -> None:
+        with self._lock:
+            if self._thread is None and not self._stopped:
+                self._dispatcher.database.listen(self._wake.set)
+                self._thread = threading.Thread(target=self._keep, name="whoknows-keeper", daemon=True)
+                self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+        self._wake.set()
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def renew(self) -> None:
+        """Extend this process's leases, if a third of their time has gone."""
+        dispatcher, now = self._dispatcher, time.time()
+        if 0 <= now - self._renewed_at < dispatcher.limits.lease / 3:
+            return
+
+        def extend(ledger: Ledger) -> list[bool]:
+            until = ledger.now + dispatcher.limits.lease
+            if dispatcher.scope.startswith(UNNAMED):
+                ledger.tables.register(dispatcher.scope, list(dispatcher.targets.values()), until)
+            return [ledger.tables.extend(attempt.claimed, until) for attempt in attempts]
+
+        attempts = dispatcher.attempts()
+        for attempt, held in zip(attempts, dispatcher.commit(extend), strict=True):
+            if not held and not attempt.finished:
+                attempt.job.cancel()
+        self._renewed_at = now
+
+    def recover(self) -> None:
+        # Renew first: after a pause, such as a laptop's sleep, this process is not among the dead.
+        self.renew()
+        while self._dispatcher.commit(Ledger.sweep):
+            self.renew()
+
+    def look(self) -> None:
+        """Catch up with what other processes have done."""
+        dispatcher, scope = self._dispatcher, self._dispatcher.scope
+        tables = dispatcher.tables
+        running = [attempt.job.task_id for attempt in dispatcher.attempts()]
+        for task in tables.halted([*dispatcher.waiters.task_ids(), *running]):
+            dispatcher.notice(task)
+        # Read before writing, so that idle workers do not queue up for the write lock.
+        open_lanes = [
+            (scope, target.name, lane)
+            for target in list(dispatcher.targets.values())
+            if dispatcher.claiming
+            for lane in tables.waiting_lanes(scope, target.name)
+            if len(tables.slots(scope, target.name, lane)) < target.capacity
+        ]
+        if open_lanes:
+            dispatcher.commit(lambda ledger: ledger.lanes.update(open_lanes))
+
+    def _keep(self) -> None:
+        next_tick = time.monotonic()
+        while not self._stopped:
+            self._wake.clear()
+            try:
+                if time.monotonic() >= next_tick:
+                    next_tick = time.monotonic() + self._tick
+                    self.recover()
+                    self._enforce_timeouts()
+                self.look()
+            except Exception:
+                log.exception("The queue's upkeep failed, and will be tried again")
+            if not self._stopped:
+                self._wake.wait(max(0, next_tick - time.monotonic()))
+
+    def _enforce_timeouts(self) -> None:
+        for attempt in self._dispatcher.attempts():
+            if time.monotonic() >= attempt.deadline and not attempt.job.cancelled:
+                attempt.time_out()

@@ -1,0 +1,254 @@
+"""The life of a delegation, as one pure table.
+
+    awaiting_approval <-> waiting <-> dispatching -> running -> completed
+                             ^                          |
+                             +---- a chain's next step -+       any of the four -> failed
+
+The rules:
+
+- `dispatching` is stored before the target hears of the work, and `running` after it has taken it.
+  From `dispatching` on the work may have had effects, so it goes back in line only when it is known
+  not to have started, or when its target is safe to retry.
+- Waiting spends no attempt. Age bounds it.
+- An approval covers one step, once. A person's retry needs a new one, and a denial is final.
+- An event that is not in a status's row is not allowed there. That is how a late result loses to
+  a cancellation, whichever process saw which first.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import Any, Literal, NamedTuple
+
+from whoknows.queue.request import Request
+
+State = Literal["queued", "completed", "failed"]
+
+
+class Status(StrEnum):
+    AWAITING_APPROVAL = auto()
+    WAITING = auto()
+    DISPATCHING = auto()
+    RUNNING = auto()
+    COMPLETED = auto()
+    FAILED = auto()
+
+
+class Reason(StrEnum):
+    # Why work is queued.
+    ACCEPTED = auto()
+    AWAITING_APPROVAL = auto()
+    TARGET_BUSY = auto()
+    DISPATCH_ACCEPTED = auto()
+    # Why it was refused.
+    INVALID_DEPTH = auto()
+    TOO_DEEP = auto()
+    SELF = auto()
+    NO_TARGET = auto()
+    SOURCE_RUN_INVALID = auto()
+    TOO_MANY = auto()
+    TOO_LARGE = auto()
+    QUEUE_PERSIST_FAILED = auto()
+    # Why it failed later.
+    APPROVAL_DENIED = auto()
+    APPROVAL_UNAVAILABLE = auto()
+    RETRY_LIMIT_EXCEEDED = auto()
+    MAX_AGE_EXCEEDED = auto()
+    TARGET_MISSING = auto()
+    DISPATCH_FAILED = auto()
+    RESULT_TOO_LARGE = auto()
+    TIMED_OUT = auto()
+    CANCELLED = auto()
+    SOURCE_TURN_FAILED = auto()
+    DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART = auto()
+
+
+class Event(Enum):
+    HOLD = auto()
+    APPROVE = auto()
+    DENY = auto()
+    APPROVER_FAILED = auto()
+    CLAIM = auto()
+    ACCEPT = auto()
+    COMPLETE = auto()
+    NEXT_STEP = auto()
+    REQUEUE = auto()
+    EXHAUST = auto()
+    FAIL = auto()
+    OVERFLOW = auto()
+    TIME_OUT = auto()
+    EXPIRE = auto()
+    CANCEL = auto()
+    LOSE_WORKER = auto()
+    LOSE_SOURCE = auto()
+    LOSE_TARGET = auto()
+    RETRY = auto()
+
+
+Row = dict[Event, tuple[Status, Reason | None]]
+
+_NOT_STARTED: Row = {
+    Event.CANCEL: (Status.FAILED, Reason.CANCELLED),
+    Event.LOSE_SOURCE: (Status.FAILED, Reason.SOURCE_TURN_FAILED),
+    Event.LOSE_TARGET: (Status.FAILED, Reason.TARGET_MISSING),
+}
+_STARTED: Row = {
+    Event.REQUEUE: (Status.WAITING, Reason.ACCEPTED),
+    Event.EXHAUST: (Status.FAILED, Reason.RETRY_LIMIT_EXCEEDED),
+    Event.FAIL: (Status.FAILED, Reason.DISPATCH_FAILED),
+    Event.TIME_OUT: (Status.FAILED, Reason.TIMED_OUT),
+    Event.EXPIRE: (Status.FAILED, Reason.MAX_AGE_EXCEEDED),
+    Event.CANCEL: (Status.FAILED, Reason.CANCELLED),
+    Event.LOSE_WORKER: (Status.FAILED, Reason.DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART),
+}
+TRANSITIONS: dict[Status, Row] = {
+    Status.AWAITING_APPROVAL: {
+        **_NOT_STARTED,
+        Event.APPROVE: (Status.WAITING, Reason.ACCEPTED),
+        Event.DENY: (Status.FAILED, Reason.APPROVAL_DENIED),
+        Event.APPROVER_FAILED: (Status.FAILED, Reason.APPROVAL_UNAVAILABLE),
+        Event.EXPIRE: (Status.FAILED, Reason.APPROVAL_UNAVAILABLE),
+    },
+    Status.WAITING: {
+        **_NOT_STARTED,
+        Event.HOLD: (Status.AWAITING_APPROVAL, Reason.AWAITING_APPROVAL),
+        Event.CLAIM: (Status.DISPATCHING, Reason.ACCEPTED),
+        Event.EXHAUST: (Status.FAILED, Reason.RETRY_LIMIT_EXCEEDED),
+        Event.EXPIRE: (Status.FAILED, Reason.MAX_AGE_EXCEEDED),
+    },
+    Status.DISPATCHING: {
+        **_STARTED,
+        Event.ACCEPT: (Status.RUNNING, Reason.DISPATCH_ACCEPTED),
+    },
+    Status.RUNNING: {
+        **_STARTED,
+        Event.COMPLETE: (Status.COMPLETED, None),
+        Event.NEXT_STEP: (Status.WAITING, Reason.ACCEPTED),
+        Event.OVERFLOW: (Status.FAILED, Reason.RESULT_TOO_LARGE),
+    },
+    Status.COMPLETED: {},
+    Status.FAILED: {
+        Event.RETRY: (Status.WAITING, Reason.ACCEPTED),
+    },
+}
+_STATES: dict[Status, State] = {Status.COMPLETED: "completed", Status.FAILED: "failed"}
+
+UNNAMED = "\t"  # Starts the scope of an unnamed queue. No name can, since names are printable.
+
+
+class Delegation(NamedTuple):
+    """One stored task. Times are seconds since the epoch."""
+
+    task_id: str
+    scope: str
+    """Whose targets may run it: the queue's name, or the private id of an unnamed queue."""
+    source: str
+    thread: str
+    run_id: str
+    max_attempts: int
+    """This and the next two travel with the task, so that any process applies its owner's limits."""
+    max_age: float
+    keep_for: float
+    created_at: float
+    status: Status
+    reason: Reason | None
+    target: str
+    """The target of the current step."""
+    lane: str
+    """Tasks of one target and lane share its capacity: the thread for a `per_thread` target, else ''."""
+    step: int
+    attempts: int
+    approved: bool
+    slot: int | None
+    """The unit of capacity in use. Cancelled work keeps it until it has really stopped."""
+    claim: str | None
+    """Known only to the worker that holds the slot. No other may write a result."""
+    lease_until: float | None
+    updated_at: float
+    expires_at: float
+    """When unfinished work fails, or a finished task is erased."""
+    timeline: tuple[tuple[float, str, str | None], ...]
+    """The time, status and reason of each change."""
+    output: str | None
+    """What the latest finished step returned."""
+    request: Request
+
+    @property
+    def state(self) -> State:
+        return _STATES.get(self.status, "queued")
+
+    @property
+    def result(self) -> str | None:
+        return self.output if self.status is Status.COMPLETED else None
+
+    @property
+    def queue(self) -> str | None:
+        return None if self.scope.startswith(UNNAMED) else self.scope
+
+    def receipt(self, *, duplicate: bool = False) -> "Receipt":
+        return Receipt(self.state, self.task_id, duplicate, self.reason)
+
+    def redacted(self) -> dict[str, Any]:
+        """What anyone may see: ids, names, states, counts and times, but no text."""
+        return {
+            "taskId": self.task_id,
+            "state": self.state,
+            "status": self.status.value,
+            "reason": self.reason and self.reason.value,
+            "queue": self.queue,
+            "source": self.source,
+            "thread": self.thread,
+            "sourceRunId": self.run_id,
+            "target": self.target,
+            "step": self.step,
+            "steps": len(self.request.steps),
+            "attemptCount": self.attempts,
+            "revision": len(self.timeline),
+            "createdAt": self.created_at,
+            "updatedAt": self.updated_at,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Delegation {self.task_id[:12]} to {self.target}: {self.status}, {self.reason}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The answer to a request. `queued` covers waiting and running; the other states are final."""
+
+    state: State
+    task_id: str
+    duplicate: bool = False
+    reason: Reason | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"state": self.state, "taskId": self.task_id, "duplicate": self.duplicate}
+        return fields | ({"reason": self.reason.value} if self.reason else {})
+
+
+def allows(task: Delegation, event: Event) -> bool:
+    if event is Event.RETRY and task.reason is Reason.APPROVAL_DENIED:
+        return False
+    return event in TRANSITIONS[task.status]
+
+
+def advance(task: Delegation, event: Event, now: float) -> Delegation:
+    """The task after an event that `allows` permits."""
+    if event in (Event.APPROVE, Event.CLAIM, Event.NEXT_STEP) and now >= task.expires_at:
+        event = Event.EXPIRE
+    elif event in (Event.CLAIM, Event.REQUEUE) and task.attempts >= task.max_attempts:
+        event = Event.EXHAUST
+    status, reason = TRANSITIONS[task.status][event]
+    changes: dict[str, Any] = {"status": status, "reason": reason}
+    match event:
+        case Event.APPROVE:
+            changes |= {"approved": True}
+        case Event.CLAIM:
+            changes |= {"attempts": task.attempts + 1}
+        case Event.NEXT_STEP:
+            target = task.request.steps[task.step + 1].to
+            changes |= {"step": task.step + 1, "target": target, "attempts": 0, "approved": False}
+        case Event.RETRY:
+            changes |= {"attempts": 0, "approved": False, "expires_at": now + task.max_age}
+    if status in _STATES:
+        changes |= {"expires_at": now + task.keep_for}
+    return task._replace(**changes)

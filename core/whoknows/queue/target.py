@@ -1,0 +1,92 @@
+"""Who does delegated work, and what they are handed."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, get_args
+
+from whoknows.errors import UsageError, WhoknowsError
+from whoknows.queue.admission import HOPS_VARIABLE, MAX_DEPTH, check_positive
+from whoknows.queue.request import Turn, check_name
+from whoknows.queue.states import Delegation
+
+Cost = Literal["free", "metered", "unknown"]
+
+
+class NotSubmitted(WhoknowsError):
+    """A target raises this to say that the work never started. No other failure is tried again."""
+
+
+class Job:
+    """One attempt at one step of a delegation."""
+
+    def __init__(self, delegation: Delegation) -> None:
+        self.task_id = delegation.task_id
+        self.turn = Turn(delegation.source, delegation.thread, delegation.run_id)
+        self.target = delegation.target
+        self.step = delegation.step
+        self.attempt = delegation.attempts
+        self.task = delegation.request.steps[delegation.step].task
+        self.context = delegation.request.context
+        self.options = delegation.request.options
+        self.previous = delegation.output if delegation.step else None
+        """The result of the step before, in a chain."""
+        self.handle: Any = None
+        """What the target's `submit` returned."""
+        self._cancellation: Future[None] = Future()
+
+    @property
+    def prompt(self) -> str:
+        """The task, its context and the previous result as one text."""
+        parts = {"": self.task, "Context:\n": self.context, "Result of the previous step:\n": self.previous}
+        return "\n\n".join(heading + text for heading, text in parts.items() if text)
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """Add these to a child process's environment, and it cannot delegate either."""
+        return {HOPS_VARIABLE: str(MAX_DEPTH)}
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether nobody wants the result any longer."""
+        return self._cancellation.done()
+
+    def on_cancel(self, stop: Callable[[], object]) -> None:
+        """Call `stop` when the job is cancelled, or now if it has been. It must not block."""
+        self._cancellation.add_done_callback(lambda _: stop())
+
+    def cancel(self) -> None:
+        """Tell the code that runs this job to stop. To end the task itself, use `Queue.cancel`."""
+        with suppress(InvalidStateError):
+            self._cancellation.set_result(None)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A member that takes work. Its functions may be plain or async."""
+
+    name: str
+    run: Callable[[Job], str | Awaitable[str]]
+    """Does the work and returns the result."""
+    _: KW_ONLY
+    submit: Callable[[Job], object] | None = None
+    """Hands the work to a provider, before dispatch counts as accepted. `run` then waits for it."""
+    cost: Cost = "free"
+    """Work that is not free waits for approval."""
+    capacity: int = 1
+    per_thread: bool = False
+    """Whether each thread has a capacity and a line of its own."""
+    retry_safe: bool = False
+    """Whether work may run again when its worker died and nobody knows how far it got."""
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "A target's name")
+        check_positive(self.capacity, f"The capacity of {self.name}", whole=True)
+        if self.timeout is not None:
+            check_positive(self.timeout, f"The timeout of {self.name}")
+        if self.cost not in get_args(Cost):
+            raise UsageError(f"The cost of {self.name} must be free, metered or unknown; got {self.cost!r}.")
+        if not callable(self.run):
+            raise UsageError(f"The target {self.name} needs a function that takes a job and returns text.")

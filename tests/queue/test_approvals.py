@@ -1,0 +1,109 @@
+import pytest
+
+from whoknows.errors import UsageError
+from whoknows.hooks import hookimpl
+from whoknows.queue import Target, Turn
+
+
+class Approver:
+    def __init__(self, answer):
+        self.answer = answer
+
+    @hookimpl
+    def whoknows_approve(self, job):
+        return self.answer(job) if callable(self.answer) else self.answer
+
+
+@pytest.fixture
+def runs():
+    return []
+
+
+@pytest.fixture
+def targets(runs):
+    def run(job):
+        runs.append(job.target)
+        if job.task == "fail":
+            raise RuntimeError
+        return "done"
+
+    return Target("paid", run, cost="metered"), Target("stranger", run, cost="unknown"), Target("free", run)
+
+
+@pytest.mark.parametrize("to", ["paid", "stranger"])
+def test_approvals_hold_work_until_a_yes(make_queue, targets, runs, turn, to):
+    queue = make_queue(*targets)
+    receipt = queue.delegate(to, "a", turn=turn)
+    assert (receipt.state, receipt.reason) == ("queued", "awaiting_approval")
+    assert (queue.wait(receipt.task_id, stop_for_approval=True).status, runs) == ("awaiting_approval", [])
+    make_queue(start=False).approve(receipt.task_id)
+    assert queue.wait(receipt.task_id).result == "done"
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome"),
+    [
+        ([True], "done"),
+        ([None, True], "done"),
+        ([None], "awaiting_approval"),
+        ([False], "approval_denied"),
+        ([True, False], "approval_denied"),
+        ([False, True], "approval_denied"),
+        ([True, lambda job: 1 / 0], "approval_unavailable"),
+        (["yes"], "approval_unavailable"),
+    ],
+)
+def test_every_approver_has_a_say_and_an_error_is_a_no(make_queue, targets, turn, answers, outcome):
+    queue = make_queue(*targets, plugins=map(Approver, answers))
+    task = queue.wait(queue.delegate("paid", "a", turn=turn).task_id, stop_for_approval=True)
+    assert (task.result or task.reason) == outcome
+
+
+def test_silence_until_expiry_is_a_no(make_queue, targets, runs, turn):
+    queue = make_queue(*targets, limits={"age": 0.05, "lease": 0.6})
+    task = queue.wait(queue.delegate("paid", "a", turn=turn).task_id)
+    assert (task.reason, runs) == ("approval_unavailable", [])
+
+
+def test_a_yes_after_expiry_is_too_late(make_queue, targets, turn):
+    queue = make_queue(*targets, name="support", start=False, limits={"age": 1e-6})
+    assert queue.approve(queue.delegate("paid", "a", turn=turn).task_id).reason == "approval_unavailable"
+
+
+def test_repeating_rerouting_chaining_and_retrying_never_get_round_a_denial(make_queue, targets, runs, turn):
+    queue = make_queue(*targets)
+    denied = queue.deny(queue.delegate("paid", "a", turn=turn).task_id)
+    attempts = [
+        queue.delegate("paid", "a", turn=turn),
+        queue.delegate("free", "a", turn=turn),
+        queue.delegate(lambda: "free", "a", turn=turn, context="Please"),
+        queue.delegate("free", "b", then=[("free", "a")], turn=turn),
+    ]
+    assert {(receipt.state, receipt.reason) for receipt in attempts} == {("failed", "approval_denied")}
+    for decide in (queue.retry, queue.approve):
+        with pytest.raises(UsageError, match="approval_denied"):
+            decide(denied.task_id)
+    assert runs == []
+    assert queue.delegate("paid", "a", turn=Turn("boss")).reason == "awaiting_approval"
+
+
+def test_each_step_of_a_chain_needs_its_own_yes(make_queue, targets, runs, turn):
+    queue = make_queue(*targets)
+    task_id = queue.delegate("paid", "a", then=[("paid", "b"), ("free", "c")], turn=turn).task_id
+    queue.approve(task_id, step=0)
+    assert queue.wait(task_id, stop_for_approval=True).step == 1
+    with pytest.raises(UsageError, match="another step"):
+        queue.approve(task_id, step=0)
+    assert (queue.deny(task_id).reason, runs) == ("approval_denied", ["paid"])
+
+
+def test_a_retry_needs_a_new_yes(make_queue, targets, turn):
+    queue = make_queue(*targets)
+    task = queue.wait(queue.approve(queue.delegate("paid", "fail", turn=turn).task_id).task_id)
+    assert queue.retry(task.task_id).status == "awaiting_approval"
+
+
+def test_another_process_cannot_declare_a_workers_target_free(make_queue, targets, runs, turn):
+    worker = make_queue(*targets, name="support")
+    task_id = make_queue(name="support", start=False, paid=str).delegate("paid", "a", turn=turn).task_id
+    assert (worker.wait(task_id, stop_for_approval=True).status, runs) == ("awaiting_approval", [])
