@@ -76,11 +76,12 @@ def selector_func(
             "A veto hook cannot bind AutoGen's own selector. Pass model_client to selector_func."
         )
     sources, names = Sources.of(agents), [agent.name for agent in agents]
+    threads: LRUCache[str, Thread] = LRUCache(_LIVE_CHATS)
 
     async def select(thread: Thread) -> str | None:
         manager = calling_manager() if leaves_to_autogen else None
         if chat_id := running_chat():
-            function.threads[chat_id] = thread
+            threads[chat_id] = thread
         allowed = candidate_func(thread) if candidate_func else names
         eligible = [*(await allowed if inspect.isawaitable(allowed) else allowed)]
         last = sources.members.get(thread[-1].source) if thread else None
@@ -102,7 +103,7 @@ def selector_func(
         return decision.member
 
     function = SelectorFunc(select)
-    function.team, function.sources, function.threads = team, sources, LRUCache(_LIVE_CHATS)
+    function.team, function.sources, function.threads = team, sources, threads
     return function
 
 

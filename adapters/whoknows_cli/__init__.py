@@ -2,9 +2,17 @@
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from whoknows_cli import queue
+from whoknows_cli.demo import demo
+from whoknows_cli.directory import directory
+from whoknows_cli.replay import replay
 
-
-@app.callback()
-def main() -> None:
-    """Agent routing that learns who knows what, and hand-offs that are never lost or repeated."""
+app = typer.Typer(
+    help="Agent routing that learns who knows what, and hand-offs that are never lost or repeated.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, replay, directory):
+    app.command()(command)
+app.add_typer(queue.app, name="queue")

@@ -30,19 +30,20 @@ class Member:
                 raise UsageError(f"The {field} of {self.name!r} must be a list of texts; got {given!r}.")
             object.__setattr__(self, field, texts)
 
+    @classmethod
+    def roster(cls, given: "Roster") -> tuple["Member", ...]:
+        """The members of a team, checked: there is at least one, and no two names clash."""
+        if isinstance(given, Mapping):
+            members = tuple(cls(name, description) for name, description in given.items())
+        else:
+            members = tuple(given) if isinstance(given, Iterable) else ()
+        if not members or not all(isinstance(member, cls) for member in members):
+            raise UsageError(
+                "A team needs at least one member. Pass descriptions by name, such as "
+                "{'billing': 'Invoices and refunds'}, or a list of Member objects."
+            )
+        check_names(member.name for member in members)
+        return members
+
 
 Roster = Mapping[str, str] | Iterable[Member]
-
-
-def read_roster(roster: Roster) -> tuple[Member, ...]:
-    if isinstance(roster, Mapping):
-        members = tuple(Member(name, description) for name, description in roster.items())
-    else:
-        members = tuple(roster) if isinstance(roster, Iterable) else (roster,)
-    if not members or not all(isinstance(member, Member) for member in members):
-        raise UsageError(
-            "A team needs at least one member. Pass descriptions by name, such as "
-            "{'billing': 'Invoices and refunds'}, or a list of Member objects."
-        )
-    check_names(member.name for member in members)
-    return members

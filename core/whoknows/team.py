@@ -20,7 +20,7 @@ from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import MESSAGE_LIMIT, clip, digest, opening, read_transcript
 from whoknows.fold.turn import Turn
 from whoknows.learner import pick
-from whoknows.members import Roster, read_roster
+from whoknows.members import Member, Roster
 from whoknows.memory import Draft, Memory
 from whoknows.names import FINISH
 from whoknows.plugins import Plugins
@@ -68,7 +68,7 @@ class Team:
         timeout: float = 60,
         plugins: Iterable[object] = (),
     ) -> None:
-        self.members = read_roster(members)
+        self.members = Member.roster(members)
         self._names = tuple(member.name for member in self.members)
         _check_settings(name, selector, tolerance, timeout)
         self.name = name or _name_for(self._names)
@@ -105,7 +105,7 @@ class Team:
         **options: Any,
     ) -> "Team":
         """The team for an adapter: the ready `team`, or one of the host's `members` with `Team`'s options."""
-        roster = {member.name: member for member in read_roster(members)}
+        roster = {member.name: member for member in Member.roster(members)}
         given = {
             key: value for key, value in options.items() if value is not False and value not in (None, (), "")
         }

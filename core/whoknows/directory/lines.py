@@ -27,8 +27,10 @@ def write_lines(
     known_for = topics(term_counts, words)
     lines = []
     for member in members:
-        subject = ", ".join(known_for[member.name]) or clip(" ".join(member.description.split()), 120, " … ")
+        said = [clip(" ".join(member.description.split()), 120, " … ").rstrip(".") or "Not described"]
+        if known_for[member.name]:
+            said.append(f"Known for: {', '.join(known_for[member.name])}")
         counts = ((tallies[member.name][kind], kind) for kind in Kind)
         tally = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for count, kind in counts if count)
-        lines.append(f"{member.name}: {subject or 'not described'} ({tally or 'no evidence yet'})")
+        lines.append(f"{member.name}: {'. '.join(said)} ({tally or 'no evidence yet'})")
     return lines

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from whoknows.fold.prose import own_words
 
-CONVERSATIONS = 5
+CONVERSATIONS = 4
 """In how many conversations a word must appear before it is kept as a word and not only as a hash."""
 _MOST_WORDS = 24
 _SECRET = re.compile(r"pass(?:word|phrase|code)|secret|token|key|\bpin\b|address|name is", re.IGNORECASE)

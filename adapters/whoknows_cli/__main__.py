@@ -1,0 +1,3 @@
+from whoknows_cli import app
+
+app(prog_name="whoknows")

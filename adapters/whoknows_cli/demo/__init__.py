@@ -1,0 +1,33 @@
+"""`whoknows demo`: a real AutoGen group chat, stock beside whoknows."""
+
+import asyncio
+import os
+from typing import Annotated
+
+import typer
+
+from whoknows import UsageError
+from whoknows_cli.terminal import plain_errors
+
+
+def demo(
+    base_url: Annotated[
+        str | None, typer.Option(help="An OpenAI-compatible server to use as the model.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="The model's name on that server.")] = None,
+    api_key_env: Annotated[
+        str | None, typer.Option(help="The variable that holds that server's key.")
+    ] = None,
+    requests: Annotated[int, typer.Option(min=5, max=500, help="How many requests each chat answers.")] = 200,
+) -> None:
+    """Run a real AutoGen group chat twice, stock and with whoknows, and count its selector calls."""
+    with plain_errors():
+        if bool(base_url) != bool(model):
+            raise UsageError("Pass --base-url and --model together.")
+        if api_key_env and not os.environ.get(api_key_env):
+            raise UsageError(f"The variable {api_key_env} is not set.")
+        import whoknows_autogen  # noqa: F401  Its error names the extra to install.
+        from whoknows_cli.demo.chats import Server, compare
+
+        key = os.environ[api_key_env] if api_key_env else "unused"
+        asyncio.run(compare(requests, Server(base_url, model, key) if base_url and model else None))
