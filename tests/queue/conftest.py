@@ -4,7 +4,7 @@ from queue import SimpleQueue
 import pytest
 
 from whoknows.hooks import hookimpl
-from whoknows.queue import Limits, Queue, Target, Turn
+from whoknows.queue import Limits, Queue, SourceTurn, Target
 
 
 class Gate:
@@ -45,7 +45,7 @@ class Observer:
 
 @pytest.fixture
 def turn():
-    return Turn("boss")
+    return SourceTurn("boss")
 
 
 @pytest.fixture

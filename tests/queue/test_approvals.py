@@ -2,7 +2,7 @@ import pytest
 
 from whoknows.errors import UsageError
 from whoknows.hooks import hookimpl
-from whoknows.queue import Target, Turn
+from whoknows.queue import SourceTurn, Target
 
 
 class Approver:
@@ -84,7 +84,7 @@ def test_repeating_rerouting_chaining_and_retrying_never_get_round_a_denial(make
         with pytest.raises(UsageError, match="approval_denied"):
             decide(denied.task_id)
     assert runs == []
-    assert queue.delegate("paid", "a", turn=Turn("boss")).reason == "awaiting_approval"
+    assert queue.delegate("paid", "a", turn=SourceTurn("boss")).reason == "awaiting_approval"
 
 
 def test_each_step_of_a_chain_needs_its_own_yes(make_queue, targets, runs, turn):

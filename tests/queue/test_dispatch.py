@@ -13,7 +13,7 @@ import pytest
 
 from whoknows.errors import StoreError, UsageError
 from whoknows.hooks import hookimpl
-from whoknows.queue import NotSubmitted, Queue, Target, Turn
+from whoknows.queue import NotSubmitted, Queue, SourceTurn, Target
 from whoknows.queue.tables import Tables
 
 
@@ -88,7 +88,10 @@ def test_a_target_runs_as_much_as_its_capacity(make_queue, turn, gate):
 
 def test_a_per_thread_target_has_a_line_for_each_thread(make_queue, gate):
     queue = make_queue(Target("ledger", gate, per_thread=True), start=False)
-    ids = [queue.delegate("ledger", task, turn=Turn("boss", task[0])).task_id for task in ("x1", "x2", "y1")]
+    ids = [
+        queue.delegate("ledger", task, turn=SourceTurn("boss", task[0])).task_id
+        for task in ("x1", "x2", "y1")
+    ]
     queue.start()
     assert {gate.started().task, gate.started().task} == {"x1", "y1"}
     assert queue.get(ids[1]).status == "waiting"
@@ -331,7 +334,7 @@ async def test_async_work_runs_in_the_callers_loop_and_context(turn):
     user, loop = contextvars.ContextVar("user"), asyncio.get_running_loop()
 
     async def run(job):
-        back = await queue.adelegate("ledger", "Again", turn=Turn("quill"))
+        back = await queue.adelegate("ledger", "Again", turn=SourceTurn("quill"))
         return f"{user.get()} {asyncio.get_running_loop() is loop} {back.reason}"
 
     async with Queue([Target("ledger", run)], store=":memory:") as queue:

@@ -10,7 +10,7 @@ from whoknows.queue import Target
 
 WORKER = """
 import sys
-from whoknows.queue import Limits, Queue, Target, Turn
+from whoknows.queue import Limits, Queue, Target, SourceTurn
 
 name, stall_in, retry_safe = sys.argv[1] or None, sys.argv[2], sys.argv[3] == "True"
 
@@ -24,7 +24,7 @@ def stall(phase):
 
 target = Target("ledger", stall("run"), submit=stall("submit"), retry_safe=retry_safe)
 queue = Queue([target], name=name, store="store.db", limits=Limits(lease=0.6))
-turn = Turn("boss")
+turn = SourceTurn("boss")
 ids = [
     queue.delegate("ledger", "stall", turn=turn).task_id if sys.argv[4] == "plain" else
     queue.delegate("ledger", "first", then=[("ledger", "stall"), ("ledger", "last")], turn=turn).task_id,

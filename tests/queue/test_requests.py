@@ -11,7 +11,7 @@ import pytest
 
 import whoknows.queue
 from whoknows.errors import UsageError
-from whoknows.queue import Limits, Target, Turn
+from whoknows.queue import Limits, SourceTurn, Target
 
 
 def echo(job):
@@ -40,7 +40,7 @@ def test_webhook_flow_delegates_from_a_queue_that_runs_nothing(make_queue):
     make_queue(name="support", ledger=echo)
     webhook = make_queue(name="support", start=False)
     first, again = (
-        webhook.delegate("ledger", "Refund 7", turn=Turn.of("webhook", "shop", "key-1")) for _ in "12"
+        webhook.delegate("ledger", "Refund 7", turn=SourceTurn.of("webhook", "shop", "key-1")) for _ in "12"
     )
     assert (again.task_id, again.duplicate) == (first.task_id, True)
     assert webhook.wait(first.task_id).result == "Refund 7"
@@ -50,7 +50,7 @@ def test_peer_flow_lets_two_members_wait_for_each_other(make_queue):
     queue = make_queue(ledger=echo, quill=echo)
 
     def ask(source, to):
-        return queue.wait(queue.delegate(to, f"from {source}", turn=Turn(source)).task_id).result
+        return queue.wait(queue.delegate(to, f"from {source}", turn=SourceTurn(source)).task_id).result
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(ask, ["ledger", "quill"], ["quill", "ledger"])) == ["from ledger", "from quill"]
@@ -70,16 +70,18 @@ def test_only_depth_zero_runs(make_queue, turn, depth, reason):
 
 def test_one_hop_a_target_cannot_delegate_back_even_by_claiming_depth_zero(make_queue):
     queue = make_queue(
-        quill=echo, ledger=lambda job: queue.delegate("quill", "Back", turn=Turn("ledger"), depth=0).reason
+        quill=echo,
+        ledger=lambda job: queue.delegate("quill", "Back", turn=SourceTurn("ledger"), depth=0).reason,
     )
-    assert queue.wait(queue.delegate("ledger", "Refund 7", turn=Turn("quill")).task_id).result == "too_deep"
+    assert (
+        queue.wait(queue.delegate("ledger", "Refund 7", turn=SourceTurn("quill")).task_id).result
+        == "too_deep"
+    )
     assert len(queue.tasks()) == 1
 
 
 def test_one_hop_reaches_a_child_process(make_queue, turn):
-    script = (
-        "from whoknows.queue import *; print(Queue().delegate('forge', 'More', turn=Turn('child')).reason)"
-    )
+    script = "from whoknows.queue import *; print(Queue().delegate('a', 'b', turn=SourceTurn('c')).reason)"
 
     def run(job):
         return subprocess.check_output([sys.executable, "-c", script], env=os.environ | job.env, text=True)
@@ -108,7 +110,7 @@ def test_a_later_turn_or_another_request_is_new_work(make_queue, turn):
     queue = make_queue(ledger=echo)
     changes = [
         {},
-        {"turn": Turn("boss")},
+        {"turn": SourceTurn("boss")},
         {"context": "c"},
         {"options": {"a": 1}},
         {"then": [("ledger", "t")]},
@@ -119,9 +121,9 @@ def test_a_later_turn_or_another_request_is_new_work(make_queue, turn):
 
 def test_a_replayed_step_gets_the_stored_result_after_a_restart(make_queue, gate):
     with make_queue(ledger=echo) as before:
-        before.wait(before.delegate("ledger", "Refund 7", turn=Turn.of("boss", "t", "step-3")).task_id)
+        before.wait(before.delegate("ledger", "Refund 7", turn=SourceTurn.of("boss", "t", "step-3")).task_id)
     after = make_queue(ledger=gate)
-    receipt = after.delegate("ledger", "Refund 7", turn=Turn.of("boss", "t", "step-3"))
+    receipt = after.delegate("ledger", "Refund 7", turn=SourceTurn.of("boss", "t", "step-3"))
     assert (receipt.duplicate, after.wait(receipt.task_id).result, gate.jobs) == (True, "Refund 7", [])
 
 
@@ -138,7 +140,7 @@ def test_the_source_run_id_reaches_the_target(make_queue, turn):
 
 @pytest.mark.parametrize("run_id", ["short", "x" * 121, "x" * 16 + "\n", "é" * 16, None, 10**20])
 def test_a_malformed_source_run_id_is_refused(make_queue, run_id):
-    receipt = make_queue(ledger=echo).delegate("ledger", "Refund 7", turn=Turn("boss", run_id=run_id))
+    receipt = make_queue(ledger=echo).delegate("ledger", "Refund 7", turn=SourceTurn("boss", run_id=run_id))
     assert (receipt.state, receipt.reason) == ("failed", "source_run_invalid")
 
 
@@ -191,14 +193,14 @@ def test_text_stays_text(make_queue, turn):
         (lambda q, t: q.delegate("ledger", "a", turn=t, then=["ab"]), "pairs"),
         (lambda q, t: q.delegate("ledger", "a", turn=t, context=[]), "context must be text"),
         (lambda q, t: q.delegate("ledger", "a", turn=t, options={"a": object()}), "JSON"),
-        (lambda q, t: q.delegate("ledger", "a", turn="boss"), "Turn"),
+        (lambda q, t: q.delegate("ledger", "a", turn="boss"), "SourceTurn"),
         (lambda q, t: q.wait("0" * 64), "No task"),
         (lambda q, t: q.tasks(status="done"), "one of"),
         (lambda q, t: q.register(Target("ledger", echo)), "already"),
         (lambda q, t: Target("forge", echo, capacity=0), "capacity"),
         (lambda q, t: Target("forge", echo, cost="paid"), "metered"),
         (lambda q, t: Limits(attempts=1.5), "whole number"),
-        (lambda q, t: Turn("two\nlines"), "one line"),
+        (lambda q, t: SourceTurn("two\nlines"), "one line"),
     ],
 )
 def test_misuse_names_its_cause(make_queue, turn, misuse, message):

@@ -2,8 +2,18 @@
 
 from whoknows.queue.admission import Limits
 from whoknows.queue.queue import Queue
-from whoknows.queue.request import Turn
+from whoknows.queue.request import SourceTurn
 from whoknows.queue.states import Delegation, Reason, Receipt
 from whoknows.queue.target import Job, NotSubmitted, Target
 
-__all__ = ["Delegation", "Job", "Limits", "NotSubmitted", "Queue", "Reason", "Receipt", "Target", "Turn"]
+__all__ = [
+    "Delegation",
+    "Job",
+    "Limits",
+    "NotSubmitted",
+    "Queue",
+    "Reason",
+    "Receipt",
+    "SourceTurn",
+    "Target",
+]

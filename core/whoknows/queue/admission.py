@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from whoknows.errors import UsageError
-from whoknows.queue.request import Request, Step, Turn
+from whoknows.queue.request import Request, SourceTurn, Step
 from whoknows.queue.states import Delegation, Reason, Status
 
 RUN_ID = "[A-Za-z0-9_-]{16,120}"
@@ -81,7 +81,7 @@ def is_too_large(request: Request, limits: Limits) -> bool:
     return size > limits.size or len(request.steps) > limits.steps
 
 
-def objection(turn: Turn, request: Request, depth: object) -> Reason | None:
+def objection(turn: SourceTurn, request: Request, depth: object) -> Reason | None:
     """Why this source may not ask this now, if it may not."""
     inherited = os.environ.get(HOPS_VARIABLE) or "0"
     if depth is None:
@@ -102,7 +102,7 @@ def objection(turn: Turn, request: Request, depth: object) -> Reason | None:
 
 
 def new_task(
-    task_id: str, scope: str, turn: Turn, request: Request, limits: Limits, now: float
+    task_id: str, scope: str, turn: SourceTurn, request: Request, limits: Limits, now: float
 ) -> Delegation:
     return Delegation(
         task_id=task_id,

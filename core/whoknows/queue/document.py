@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from whoknows.errors import UsageError
 from whoknows.queue.admission import MAX_DEPTH, MAX_SAFE_INTEGER, RUN_ID, Limits, is_too_large, new_task
-from whoknows.queue.request import Request, Step, Turn, check_name
+from whoknows.queue.request import Request, SourceTurn, Step, check_name
 from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Status, advance
 
 SCHEMA = "openmaus.delegations.v2"
@@ -22,6 +22,7 @@ def _name(text: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_SAFE_INTEGER)]
+Moment = Annotated[AwareDatetime, Field(gt=datetime(1971, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID}$")]
 
 
@@ -49,16 +50,17 @@ class Item(Entry):
     reason: str | None = None
     depth: Count
     status: Literal["waiting_source", "queued", "dispatching"]
-    created_at: AwareDatetime
+    created_at: Moment
 
 
 class Outcome(Entry):
     source_bot_id: Name = "unknown"
-    source_run_id: RunId = "unknown-source-run"
+    source_run_id: Moment = Annotated[AwareDatetime, Field(gt=datetime(1971, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
+RunId = "unknown-source-run"
     target_bot_id: Name
     state: Literal["completed", "failed"]
     reason: Reason | None = None
-    completed_at: AwareDatetime
+    completed_at: Moment
 
 
 class Document(BaseModel):
@@ -162,7 +164,7 @@ def _task(
         raise UsageError(f"The steps of task {entry.task_id[:12]} do not agree with its other fields.")
     if is_too_large(request, limits):
         raise UsageError(f"Task {entry.task_id[:12]} is larger than the queue's limits allow.")
-    turn = Turn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
+    turn = SourceTurn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
     task = new_task(entry.task_id, entry.queue or name or UNNAMED, turn, request, limits, created_at)
     return task._replace(
         target=current.to, step=entry.step, attempts=entry.attempt_count, output=entry.output

@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import replace
@@ -19,7 +19,7 @@ from whoknows.queue.admission import Limits, is_too_large, new_task, objection, 
 from whoknows.queue.dispatcher import Dispatcher, Origin
 from whoknows.queue.keeper import Keeper
 from whoknows.queue.ledger import Ledger
-from whoknows.queue.request import Request, Turn, check_name, identify
+from whoknows.queue.request import Request, SourceTurn, check_name, identify
 from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Receipt, Status, allows
 from whoknows.queue.target import Target
 from whoknows.store import open_database
@@ -30,6 +30,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Chooser = Callable[[], str | None]
 
+# Not the loop's own pool: a chooser may wait for a selector, which needs that pool to resolve a host.
+_OFFLOAD = ThreadPoolExecutor(32, "whoknows-offload")
 _CALLERS_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("whoknows_loop", default=None)
 
 
@@ -135,7 +137,7 @@ class Queue:
         to: str | Chooser,
         task: str,
         *,
-        turn: Turn,
+        turn: SourceTurn,
         context: str | None = None,
         then: Iterable[tuple[str, str]] = (),
         options: Mapping[str, Any] | None = None,
@@ -147,8 +149,10 @@ class Queue:
         `then` lists further `(target, task)` steps, each given the result of the one before.
         `options` are JSON values for the target. `depth` can add to the hops that are known.
         """
-        if not isinstance(turn, Turn):
-            raise UsageError("Pass turn=Turn(source), and use one Turn for all that a source asks in a turn.")
+        if not isinstance(turn, SourceTurn):
+            raise UsageError(
+                "Pass turn=SourceTurn(source), and use one SourceTurn for all that a source asks in a turn."
+            )
         request = read_request("" if callable(to) else to, task, context, then, options)
         if is_too_large(request, self.limits):
             return self._refused(Receipt("failed", identify(self.name, turn, None), reason=Reason.TOO_LARGE))
@@ -170,7 +174,7 @@ class Queue:
             receipt = Receipt("failed", task_id, reason=Reason.QUEUE_PERSIST_FAILED)
         return self._refused(receipt) if receipt.state == "failed" and not receipt.duplicate else receipt
 
-    async def adelegate(self, to: str | Chooser, task: str, *, turn: Turn, **details: Any) -> Receipt:
+    async def adelegate(self, to: str | Chooser, task: str, *, turn: SourceTurn, **details: Any) -> Receipt:
         """`delegate`, without blocking. Async targets then run in the caller's event loop."""
         return await self.offload(self.delegate, to, task, turn=turn, **details)
 
@@ -182,7 +186,7 @@ class Queue:
             _CALLERS_LOOP.set(loop)
             return function(*args, **kwargs)
 
-        return await asyncio.to_thread(call)
+        return await loop.run_in_executor(_OFFLOAD, copy_context().run, call)
 
     def wait(
         self, task_id: str, timeout: float | None = None, *, stop_for_approval: bool = False
@@ -250,7 +254,7 @@ class Queue:
         tasks = read_document(document, self.name, self.limits, time.time())
         return self._commit(lambda ledger: sum(map(ledger.adopt, tasks)))
 
-    def _admit(self, task_id: str, turn: Turn, request: Request) -> Receipt:
+    def _admit(self, task_id: str, turn: SourceTurn, request: Request) -> Receipt:
         origin = Origin(copy_context(), _CALLERS_LOOP.get())
 
         def admit(ledger: Ledger) -> Receipt:

@@ -13,7 +13,7 @@ LONGEST_NAME = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class SourceTurn:
     """One turn of a source. Equal requests are duplicates within a turn, and new work in another."""
 
     source: str
@@ -52,7 +52,7 @@ class Request:
         return cls(tuple(map(Step._make, fields["steps"])), fields["context"], fields["options"])
 
 
-def identify(queue: str | None, turn: Turn, request: Request | None) -> str:
+def identify(queue: str | None, turn: SourceTurn, request: Request | None) -> str:
     """The `taskId`. The request is taken as asked, before any target is chosen for it."""
     return _digest([queue, turn.source, turn.thread, str(turn.run_id), request and request.to_json()])
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from whoknows.errors import UsageError, WhoknowsError
 from whoknows.queue.admission import HOPS_VARIABLE, MAX_DEPTH, check_positive
-from whoknows.queue.request import Turn, check_name
+from whoknows.queue.request import SourceTurn, check_name
 from whoknows.queue.states import Delegation
 
 Cost = Literal["free", "metered", "unknown"]
@@ -23,7 +23,7 @@ class Job:
 
     def __init__(self, delegation: Delegation) -> None:
         self.task_id = delegation.task_id
-        self.turn = Turn(delegation.source, delegation.thread, delegation.run_id)
+        self.turn = SourceTurn(delegation.source, delegation.thread, delegation.run_id)
         self.target = delegation.target
         self.step = delegation.step
         self.attempt = delegation.attempts

@@ -73,7 +73,7 @@ class SQLite:
         if self._path == MEMORY:
             return
         try:
-            self._doorbell = doorbell = Doorbell(wake)
+            self._doorbell = doorbell = self._doorbell or Doorbell(wake)
         except OSError as error:
             log.warning("Without loopback (%s), other processes' work is noticed only by looking", error)
             return
