@@ -1,0 +1,78 @@
+"""CrewAI agents as members and targets."""
+
+from collections.abc import Iterable
+from typing import Unpack
+from weakref import WeakValueDictionary
+
+from crewai import Crew, Task
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from pydantic import BaseModel
+
+from whoknows import Member, UsageError
+from whoknows.delegation import Delegator, Options
+from whoknows.queue import Job
+
+EXPECTED = "Your best answer to your coworker's request, given the context."
+
+_running: WeakValueDictionary[str, Crew] = WeakValueDictionary()
+
+
+def thread_of(crew: Crew) -> str:
+    """A crew's delegations form one thread, by which a job finds its way back to the crew."""
+    _running[str(crew.id)] = crew
+    return str(crew.id)
+
+
+def role_of(agent: BaseAgent) -> str:
+    return " ".join(agent.role.split())  # A role from YAML ends with a line break.
+
+
+def name_of(agent: BaseAgent) -> str:
+    """The role before any inputs are filled in, so that evidence carries over between kickoffs."""
+    return " ".join((agent._original_role or agent.role).split())
+
+
+def counterpart(agent: BaseAgent, crew: Crew | None) -> BaseAgent:
+    """The crew's own copy of `agent`. `kickoff_for_each` copies agents, and fills in only the copies."""
+    others = crew.agents if crew else []
+    if any(other is agent for other in others):
+        return agent
+    return next((other for other in others if other.key == agent.key or _card(other) == _card(agent)), agent)
+
+
+def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> Delegator:
+    roster = list(agents)
+    if not all(isinstance(agent, BaseAgent) for agent in roster):
+        raise UsageError("The coworkers must be a list of CrewAI agents.")
+    by_name = {name_of(agent): agent for agent in roster}
+
+    def run(job: Job) -> str:
+        crew = _running.get(job.turn.thread)
+        # An agent has one executor, which its own task may be using, even to wait for this job.
+        double = counterpart(by_name[job.target], crew).model_copy(
+            update={"agent_executor": None, "tools_results": []}
+        )
+        task = _task_for(job, crew, double)
+        result: str | BaseModel = double.execute_task(task, job.context or None, task.tools or None)
+        return result.model_dump_json() if isinstance(result, BaseModel) else str(result)
+
+    members = [
+        Member(
+            name_of(agent), agent._original_goal or agent.goal, tools=tuple(t.name for t in agent.tools or ())
+        )
+        for agent in roster
+    ]
+    # Copies of a crew have agents of their own, so they need not wait for each other.
+    return Delegator.for_host(members, run, per_thread=True, **options)
+
+
+def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> Task:
+    """A crew's own task keeps its tools and output format. Any other is made from the job's text."""
+    for task in crew.tasks if crew else ():
+        if str(task.id) == job.options.get("crew_task"):
+            return task.model_copy(update={"agent": agent})
+    return Task(description=job.task, expected_output=job.options.get("expected", EXPECTED), agent=agent)
+
+
+def _card(agent: BaseAgent) -> tuple[str, str, str]:
+    return agent.role, agent.goal, agent.backstory

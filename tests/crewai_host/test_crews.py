@@ -1,0 +1,262 @@
+"""Real crews and their real OpenAI client, with a scripted model."""
+
+import asyncio
+import inspect
+import re
+import runpy
+import threading
+from pathlib import Path
+
+import pytest
+from crewai import LLM, Agent, Crew, Process, Task
+from pydantic import BaseModel
+
+from model_server import tool_calls
+from whoknows import Team, WhoknowsError, hookimpl
+from whoknows.queue import Queue
+from whoknows_crewai import delegation_tool, manager
+
+TOOL = "delegate_work_to_coworker"
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai.*")
+
+
+@pytest.fixture(autouse=True)
+def crewai_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
+
+
+def task_of(request):
+    prompt = next(message["content"] for message in request["messages"] if message["role"] == "user")
+    return re.search("Current Task: (.*)", prompt)[1]
+
+
+def delegates(*calls):
+    """A model that makes these `(coworker, task)` calls in one reply, and then repeats their results."""
+
+    def reply(request):
+        answers = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+        return " | ".join(answers) or tool_calls(
+            *((TOOL, {"coworker": to, "task": task}) for to, task in calls)
+        )
+
+    return reply
+
+
+class Stage:
+    def __init__(self, server):
+        self.server, self.replies = server, {}
+        server.script = lambda request: self.replies[request["model"]](request)
+
+    def llm(self, model, reply=None):
+        self.replies[model] = reply or (lambda request: f"{model} did {task_of(request)}")
+        return LLM(model=f"openai/{model}", base_url=self.server.url, api_key="-", max_retries=0)
+
+    def agent(self, model, reply=None, **details):
+        card = {"role": model, "goal": f"Work for {model}", "backstory": "Capable."}
+        return Agent(**card | details, llm=self.llm(model, reply), max_retry_limit=0)
+
+    def crew(self, process, coworkers, reply, task=None, **options):
+        task = {"description": "Settle the accounts", "expected_output": "A line", **(task or {})}
+        if process is Process.hierarchical:
+            boss = manager(self.llm("boss", reply), **options)
+            return Crew(agents=coworkers, tasks=[Task(**task)], process=process, manager_agent=boss)
+        boss = self.agent("boss", reply, tools=[delegation_tool(coworkers, **options)])
+        return Crew(agents=[boss, *coworkers], tasks=[Task(**task, agent=boss)], cache=True)
+
+    def calls(self, model):
+        return len(self.server.calls_to(model))
+
+
+@pytest.fixture
+def stage(model_server):
+    return Stage(model_server)
+
+
+either_process = pytest.mark.parametrize("process", [Process.sequential, Process.hierarchical])
+
+
+@either_process
+@pytest.mark.parametrize(
+    "kickoff",
+    [
+        "kickoff",
+        "kickoff_async",
+        "akickoff",
+        "kickoff_for_each",
+        "kickoff_for_each_async",
+        "akickoff_for_each",
+    ],
+)
+def test_two_parallel_delegations_to_one_coworker_both_complete(stage, process, kickoff):
+    crew = stage.crew(process, [stage.agent("ledger")], delegates(("ledger", "a"), ("Ledger", "b")))
+    inputs = [{"n": 1}, {"n": 2}] if "each" in kickoff else None
+    outputs = getattr(crew, kickoff)(inputs)
+    if inspect.isawaitable(outputs):
+        outputs = asyncio.run(outputs)
+    outputs = outputs if inputs else [outputs]
+    assert [output.raw for output in outputs] == ["ledger did a | ledger did b"] * len(outputs)
+    assert [task.state for task in Queue().tasks()] == ["completed"] * 2 * len(outputs)
+    assert stage.calls("ledger") == 2 * len(outputs)
+
+
+@either_process
+def test_a_retried_call_is_a_duplicate_and_a_second_kickoff_is_new_work(stage, process):
+    verdicts = [(True, "ok"), (True, "ok"), (False, "Try again")]
+    task = {"guardrail": lambda output: verdicts.pop()}
+    crew = stage.crew(
+        process, [stage.agent("ledger"), stage.agent("forge")], delegates(("ledger", "a")), task
+    )
+    crew.kickoff()
+    assert (stage.calls("boss"), stage.calls("ledger")) == (4, 1)
+    crew.kickoff()
+    assert stage.calls("ledger") == 2
+
+
+@either_process
+def test_each_copy_of_a_crew_reaches_its_own_coworker_at_the_same_time(stage, process):
+    both = threading.Barrier(2, timeout=30)
+
+    def introduce(request):
+        both.wait()
+        return re.search(r"You are (\w+ expert)", request["messages"][0]["content"])[1]
+
+    def boss(request):
+        return delegates((f"{task_of(request)} expert", "a"))(request)
+
+    coworkers = [stage.agent("expert", introduce, role="{topic} expert\n"), stage.agent("forge")]
+    crew = stage.crew(process, coworkers, boss, {"description": "{topic}"})
+    outputs = asyncio.run(crew.kickoff_for_each_async([{"topic": "tax"}, {"topic": "law"}]))
+    assert [output.raw for output in outputs] == ["tax expert", "law expert"]
+
+
+def test_wrapped_arguments_are_the_same_task_as_the_plain_call(stage):
+    calls = delegates(("ledger", "a"), ("['Ledger']", {"description": "a", "type": "str"}))
+    output = stage.crew(Process.sequential, [stage.agent("ledger")], calls).kickoff()
+    assert (output.raw, stage.calls("ledger")) == ("ledger did a | ledger did a", 1)
+
+
+def test_failures_tell_the_model_what_to_do_next(stage):
+    coworkers = [stage.agent("ledger", lambda request: 400), stage.agent("forge")]
+    calls = delegates(("ledger", "a"), (None, "b"), ("boss", "c"))
+    failed, unsure, own = stage.crew(Process.sequential, coworkers, calls).kickoff().raw.split(" | ")
+    assert "Ask another coworker (forge)" in failed
+    assert "exactly one of: ledger, forge" in unsure
+    assert "(code: self)" in own
+
+
+def test_two_members_that_delegate_to_each_other_do_not_hang_or_loop(stage):
+    both = threading.Barrier(2, timeout=30)
+
+    def asks(other):
+        def reply(request):
+            if task_of(request) == "own" and request["messages"][-1]["role"] != "tool":
+                both.wait()
+            return delegates((other, "help"))(request)
+
+        return reply
+
+    agents = [stage.agent("ledger", asks("quill")), stage.agent("quill", asks("ledger"))]
+    tool = delegation_tool(agents)
+    for agent in agents:
+        agent.tools.append(tool)
+    tasks = [
+        Task(description="own", expected_output="-", agent=agent, async_execution=True) for agent in agents
+    ]
+    last = Task(description="end", expected_output="-", agent=stage.agent("forge"))
+    Crew(agents=[*agents, last.agent], tasks=[*tasks, last]).kickoff()
+    assert all("(code: too_deep)" in task.output.raw for task in tasks)
+    assert len(tool.delegator.queue.tasks()) == 2
+
+
+def test_the_manager_keeps_our_tool_for_a_task_that_names_its_agent(stage):
+    ledger, forge = stage.agent("ledger"), stage.agent("forge")
+    calls = delegates(("ledger", "a"), ("ledger", "b"))
+    crew = stage.crew(Process.hierarchical, [ledger, forge], calls, {"agent": ledger})
+    assert crew.kickoff().raw == "ledger did a | ledger did b"
+    [tool] = stage.server.calls_to("boss")[0]["tools"]
+    assert ("ledger" in tool["function"]["description"], "forge" in str(tool)) == (True, False)
+
+
+ROLES = {"ledger": "Invoices and refunds", "forge": "Python and SQL"}
+JOBS = {"ledger": "Refund invoice {}", "forge": "Fix Python bug {}"}
+
+
+@pytest.fixture
+def team():
+    """Tolerant of doubt, so that it is sure after a few picks."""
+    with Team(ROLES, tolerance=0.3) as team:
+        yield team
+
+
+@pytest.fixture
+def sure_crew(stage, team):
+    """Makes a crew whose one task the directory would give to ledger."""
+    for number in range(15):
+        for name, job in JOBS.items():
+            team.teach([{"role": "user", "content": job.format(number)}], name)
+
+    def make(ledger=None, boss=None, task=None, **options):
+        coworkers = [stage.agent("ledger", ledger), stage.agent("forge")]
+        task = {"description": "Refund invoice 77", **(task or {})}
+        return stage.crew(Process.hierarchical, coworkers, boss, task, team=team, **options)
+
+    return make
+
+
+def test_once_the_directory_is_sure_a_task_costs_no_manager_call(stage, team):
+    def boss(request):
+        return delegates(("ledger" if "invoice" in task_of(request) else "forge", "See to it"))(request)
+
+    crew = stage.crew(
+        Process.hierarchical, [*map(stage.agent, ROLES)], boss, {"description": "{job}"}, team=team
+    )
+    for number in range(60):
+        name = [*JOBS][number % 2]
+        [output] = crew.kickoff_for_each([{"job": JOBS[name].format(number)}])
+        if stage.calls("boss") == 2 * number:
+            break
+    assert (number > 0, output.raw) == (True, f"{name} did {JOBS[name].format(number)}")
+
+
+def test_assigning_can_be_turned_off(sure_crew):
+    assert sure_crew(boss=lambda request: "Mine.", assign=False).kickoff().raw == "Mine."
+
+
+def test_an_assigned_task_keeps_its_output_format(stage, sure_crew):
+    class Refund(BaseModel):
+        cents: int
+
+    output = sure_crew(ledger=lambda request: '{"cents": 7}', task={"output_pydantic": Refund}).kickoff()
+    assert (output.pydantic, stage.calls("boss")) == (Refund(cents=7), 0)
+    assert "cents" in str(stage.server.calls_to("ledger")[0])
+
+
+def test_an_assigned_task_that_is_declined_goes_to_the_manager(stage, sure_crew):
+    crew = sure_crew(ledger=lambda request: "That is outside my area.", boss=lambda request: "Nobody can.")
+    assert (crew.kickoff().raw, stage.calls("ledger")) == ("Nobody can.", 1)
+
+
+def test_an_assigned_task_that_is_denied_goes_to_nobody(stage, sure_crew):
+    class No:
+        @hookimpl
+        def whoknows_approve(self):
+            return False
+
+    with pytest.raises(WhoknowsError, match="approval_denied"):
+        sure_crew(terms={"ledger": {"cost": "metered"}}, plugins=[No()]).kickoff()
+    assert stage.server.requests == []
+
+
+def test_the_example_runs(model_server, monkeypatch, capsys):
+    def script(request):
+        if request.get("tools"):
+            return delegates(("ledger", "Refund invoice 7"), ("ledger", "Refund invoice 8"))(request)
+        return f"Done: {task_of(request)}"
+
+    model_server.script = script
+    monkeypatch.setenv("OPENAI_BASE_URL", model_server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "-")
+    monkeypatch.delenv("MODEL", raising=False)
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "crew.py"), run_name="__main__")
+    assert "Done: Refund invoice 7 | Done: Refund invoice 8" in capsys.readouterr().out
