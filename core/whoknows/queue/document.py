@@ -22,7 +22,9 @@ def _name(text: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 Count = Annotated[int, Field(strict=True, ge=0, le=MAX_SAFE_INTEGER)]
-Moment = Annotated[AwareDatetime, Field(gt=datetime(1971, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
+Moment = Annotated[
+    AwareDatetime, Field(gt=datetime(1971, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
+]
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID}$")]
 
 
@@ -55,8 +57,7 @@ class Item(Entry):
 
 class Outcome(Entry):
     source_bot_id: Name = "unknown"
-    source_run_id: Moment = Annotated[AwareDatetime, Field(gt=datetime(1971, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))]
-RunId = "unknown-source-run"
+    source_run_id: RunId = "unknown-source-run"
     target_bot_id: Name
     state: Literal["completed", "failed"]
     reason: Reason | None = None
