@@ -48,13 +48,14 @@ def test_a_round_trip_keeps_results_chains_and_duplicates(make_queue, turn):
     ("changes", "outcome"),
     [
         ({}, "Refund 7"),
+        ({"steps": [["forge", "As it was before an edit"]]}, "Refund 7"),
         ({"status": "dispatching"}, "dispatch_outcome_unknown_after_restart"),
         ({"status": "waiting_source"}, "source_turn_failed"),
         ({"attemptCount": 3}, "retry_limit_exceeded"),
         ({"createdAt": "2001-01-01T00:00:00Z"}, "max_age_exceeded"),
     ],
 )
-def test_an_item_with_only_the_schemas_own_fields_is_imported(make_queue, changes, outcome):
+def test_the_schemas_own_fields_decide_what_becomes_of_an_item(make_queue, changes, outcome):
     queue = make_queue(name="support", ledger=echo)
     queue.load(document(**changes))
     task = queue.wait("a" * 64)
@@ -75,8 +76,8 @@ def test_an_import_never_carries_an_approval(make_queue, gate):
         ({"sourceRunId": "short"}, "sourceRunId"),
         ({"createdAt": "2030-01-01T00:00:00"}, "timezone"),
         ({"toBotId": "\x1b[2J"}, "one line"),
-        ({"step": 4}, "do not agree"),
-        ({"steps": [["ledger", "Something else"]]}, "do not agree"),
+        ({"step": 4}, "no step 4"),
+        ({"message": " "}, "is empty"),
         ({"message": "x" * 1_000_001}, "larger"),
     ],
 )

@@ -138,6 +138,8 @@ def _pending(item: Item, name: str | None, limits: Limits, now: float) -> Delega
         raise UsageError(f"Task {item.task_id[:12]} names no queue. Import it into a queue with a name.")
     if item.depth >= MAX_DEPTH or item.to_bot_id == item.source_bot_id:
         raise UsageError(f"Task {item.task_id[:12]} is not one hop from one member to another.")
+    if not (item.step or item.message.strip()):
+        raise UsageError(f"The message of task {item.task_id[:12]} is empty.")
     if item.reason:
         item.options.setdefault("reason", item.reason)
     task = _task(
@@ -160,9 +162,11 @@ def _finished(outcome: Outcome, name: str | None, limits: Limits, now: float) ->
 def _task(
     entry: Item | Outcome, current: Step, name: str | None, limits: Limits, created_at: float
 ) -> Delegation:
-    request = Request(tuple(map(Step._make, entry.steps)) or (current,), entry.context, entry.options)
-    if request.steps[entry.step : entry.step + 1] != (current,):
-        raise UsageError(f"The steps of task {entry.task_id[:12]} do not agree with its other fields.")
+    steps = [*map(Step._make, entry.steps)] or [current]
+    if entry.step >= len(steps):
+        raise UsageError(f"Task {entry.task_id[:12]} has no step {entry.step}.")
+    steps[entry.step] = current  # The schema's own fields outrank our copy of them.
+    request = Request(tuple(steps), entry.context, entry.options)
     if is_too_large(request, limits):
         raise UsageError(f"Task {entry.task_id[:12]} is larger than the queue's limits allow.")
     turn = SourceTurn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
