@@ -124,6 +124,7 @@ def new_task(
         slot=None,
         claim=None,
         lease_until=None,
+        ticket=None,
         updated_at=now,
         expires_at=now + limits.age,
         timeline=(),

@@ -12,7 +12,7 @@ from whoknows.errors import StoreError
 from whoknows.plugins import Plugins
 from whoknows.queue.admission import HOPS, MAX_DEPTH, Limits
 from whoknows.queue.ledger import Ledger
-from whoknows.queue.states import Delegation, Event, Status, allows
+from whoknows.queue.states import Delegation, Event, Status, allows, success
 from whoknows.queue.target import Job, NotSubmitted, Target
 
 log = logging.getLogger("whoknows")
@@ -62,6 +62,7 @@ class Attempt:
 
     def _work(self) -> tuple[Event, str | None]:
         job, target = self.job, self._target
+        assert target.run, "An inbox's work is never claimed."
         if target.submit:
             job.handle = self._call(target.submit)
         # After a power cut `dispatching` means the same as `running`, so this mark need not be synced.
@@ -74,8 +75,7 @@ class Attempt:
             raise TypeError(f"The target {target.name} returned {type(output).__name__}, not text.")
         if len(output) > self._limits.size:
             return Event.OVERFLOW, None
-        is_last = job.step + 1 == len(self.claimed.request.steps)
-        return Event.COMPLETE if is_last else Event.NEXT_STEP, output
+        return success(self.claimed), output
 
     def _accept(self, ledger: Ledger) -> bool:
         task = ledger.owned(self.claimed)

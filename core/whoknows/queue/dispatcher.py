@@ -139,7 +139,7 @@ class Dispatcher:
         return [
             (task, target)
             for scope, name, lane in list(ledger.lanes)
-            if self.claiming and scope == self.scope and (target := self.targets.get(name))
+            if self.claiming and scope == self.scope and (target := self.targets.get(name)) and target.run
             for task in ledger.claim(scope, target, lane, self.limits.lease)
         ]
 

@@ -116,7 +116,7 @@ def _item_fields(task: Delegation) -> dict[str, Any]:
         "message": task.request.steps[task.step].task,
         "depth": 0,
         "maxDepth": MAX_DEPTH,
-        "status": "queued" if task.slot is None else "dispatching",
+        "status": "dispatching" if task.status in (Status.DISPATCHING, Status.RUNNING) else "queued",
         "waitingForTarget": task.reason is Reason.TARGET_BUSY,
         "lastReason": str(task.reason),
         "createdAt": _iso(task.created_at),

@@ -72,7 +72,7 @@ class Keeper:
         open_lanes = [
             (scope, target.name, lane)
             for target in list(dispatcher.targets.values())
-            if dispatcher.claiming
+            if dispatcher.claiming and target.run
             for lane in tables.waiting_lanes(scope, target.name)
             if len(tables.slots(scope, target.name, lane)) < target.capacity
         ]

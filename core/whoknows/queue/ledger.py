@@ -4,7 +4,7 @@ import secrets
 from itertools import count
 
 from whoknows.queue.request import is_name
-from whoknows.queue.states import Delegation, Event, Reason, Receipt, Status, advance, allows
+from whoknows.queue.states import Delegation, Event, Reason, Receipt, Status, advance, allows, success
 from whoknows.queue.tables import BATCH, Tables, Terms
 from whoknows.queue.target import Target
 from whoknows.store import Transaction
@@ -22,7 +22,7 @@ class Ledger:
 
     def admit(self, task: Delegation, backlog: int) -> Receipt:
         """Store a new task, unless it is a duplicate or must be refused."""
-        if known := self.tables.get(task.task_id):
+        if known := self.tables.original(task):
             return known.receipt(duplicate=True)
         refusal = self._objection(task)
         if not refusal:
@@ -63,6 +63,27 @@ class Ledger:
             task = task._replace(slot=slot, claim=secrets.token_hex(8), lease_until=self.now + lease)
             claimed.append(self._save(task))
         return claimed
+
+    def take(self, task: Delegation) -> Delegation:
+        """Start waiting work for an inbox. No process runs it, so it needs no slot and no lease."""
+        task = self.apply(task, Event.CLAIM)
+        return self.apply(task, Event.ACCEPT) if allows(task, Event.ACCEPT) else task
+
+    def report(self, task: Delegation, result: str) -> Delegation | None:
+        """End an inbox's step, or return None if it is not open."""
+        # Where a chain comes back to the inbox, a repeated report must not pass for the later step's.
+        if task.status is Status.WAITING and task.target not in dict(task.request.steps[: task.step]):
+            task = self.take(task)
+        if task.status is not Status.RUNNING or task.slot is not None:
+            return None
+        return self.apply(task._replace(output=result), success(task))
+
+    def collect(self, task_id: str) -> Delegation | None:
+        task = self.tables.get(task_id)
+        if task is None or task.ticket is None or task.state == "queued":
+            return None
+        self.tables.update(task._replace(ticket=None))
+        return task
 
     def owned(self, claimed: Delegation) -> Delegation | None:
         """The task as it stands, if the worker that claimed it still holds it."""

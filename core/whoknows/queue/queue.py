@@ -142,17 +142,21 @@ class Queue:
         then: Iterable[tuple[str, str]] = (),
         options: Mapping[str, Any] | None = None,
         depth: object = None,
+        ticket: str | None = None,
     ) -> Receipt:
         """Store work for a target, and return once it is on disk. A refusal is a `failed` receipt.
 
         `to` is a target's name, or a function that picks one and is not called for a duplicate.
         `then` lists further `(target, task)` steps, each given the result of the one before.
         `options` are JSON values for the target. `depth` can add to the hops that are known.
+        With a `ticket`, the source's requests with the same one are duplicates until `collect`.
         """
         if not isinstance(turn, SourceTurn):
             raise UsageError(
                 "Pass turn=SourceTurn(source), and use one SourceTurn for all that a source asks in a turn."
             )
+        if ticket is not None:
+            check_name(ticket, "A ticket")
         request = read_request("" if callable(to) else to, task, context, then, options)
         if is_too_large(request, self.limits):
             return self._refused(Receipt("failed", identify(self.name, turn, None), reason=Reason.TOO_LARGE))
@@ -160,14 +164,17 @@ class Queue:
         reason = objection(turn, request, depth)
         try:
             if callable(to) and not reason:
-                if known := self._tables.get(task_id):
+                asked = new_task(task_id, self._scope, turn, request, self.limits, time.time())
+                if known := self._tables.original(asked._replace(ticket=ticket)):
                     return known.receipt(duplicate=True)
                 request = replace(
                     request, steps=(request.steps[0]._replace(to=to() or ""), *request.steps[1:])
                 )
                 reason = objection(turn, request, depth)
             receipt = (
-                Receipt("failed", task_id, reason=reason) if reason else self._admit(task_id, turn, request)
+                Receipt("failed", task_id, reason=reason)
+                if reason
+                else self._admit(task_id, turn, request, ticket)
             )
         except StoreError as error:
             log.error("Task %.12s could not be stored. %s", task_id, error)
@@ -207,6 +214,59 @@ class Queue:
         with self._watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
             return await asyncio.wait_for(asyncio.wrap_future(future), timeout)
         return self._require(task_id)
+
+    def is_busy(self, target: str) -> bool:
+        """Whether a target has no room now or, for an inbox, holds work that it has not reported."""
+        terms = self._tables.terms(self._scope, target)
+        is_full = terms and len(self._tables.slots(self._scope, target, "")) >= terms.capacity
+        return bool(is_full or self.taken(target))
+
+    # Outcomes that the source collects later
+
+    def uncollected(self, source: str, thread: str) -> list[Delegation]:
+        """The source's finished tasks that still have their ticket, oldest first."""
+        return self._tables.uncollected(self._scope, source, thread)
+
+    def collect(self, task_id: str) -> Delegation | None:
+        """Give up a finished task's ticket. Of all callers in all processes, one gets the task."""
+        whole_id = self._require(task_id).task_id
+        return self._commit(lambda ledger: ledger.collect(whole_id))
+
+    # Inboxes
+
+    def take(self, inbox: str) -> Delegation | None:
+        """The next task that waits for an inbox, now running. Each is given to one caller."""
+        self._check_inbox(inbox)
+
+        def take(ledger: Ledger) -> Delegation | None:
+            for lane in ledger.tables.waiting_lanes(self._scope, inbox):
+                while waiting := ledger.tables.next_in_line(self._scope, inbox, lane):
+                    if (task := ledger.take(waiting)).status is Status.RUNNING:
+                        return task
+            return None
+
+        return self._commit(take)
+
+    def taken(self, inbox: str) -> list[Delegation]:
+        """What an inbox has taken and not yet reported, oldest first."""
+        return self._tables.taken(self._scope, inbox)
+
+    def report(self, task_id: str, result: str, *, inbox: str) -> Delegation:
+        """Store an inbox's result. Only the inbox that has the task may, and only once."""
+        self._check_inbox(inbox)
+        if not isinstance(result, str) or len(result) > self.limits.size:
+            raise UsageError(f"A result must be text of up to {self.limits.size:,} characters.")
+        seen = self._require(task_id)
+
+        def report(ledger: Ledger) -> Delegation:
+            task = ledger.tables.get(seen.task_id) or seen
+            if (task.scope, task.target) != (self._scope, inbox):
+                raise UsageError(f"Cannot report task {task.task_id[:12]}: it is not with {inbox}.")
+            if reported := ledger.report(task, result):
+                return reported
+            raise UsageError(f"Cannot report task {task.task_id[:12]}: its status is {task.status}.")
+
+        return self._commit(report)
 
     # Looking and deciding. These reach every task in the store, whichever queue it belongs to.
 
@@ -254,12 +314,12 @@ class Queue:
         tasks = read_document(document, self.name, self.limits, time.time())
         return self._commit(lambda ledger: sum(map(ledger.adopt, tasks)))
 
-    def _admit(self, task_id: str, turn: SourceTurn, request: Request) -> Receipt:
+    def _admit(self, task_id: str, turn: SourceTurn, request: Request, ticket: str | None) -> Receipt:
         origin = Origin(copy_context(), _CALLERS_LOOP.get())
 
         def admit(ledger: Ledger) -> Receipt:
             task = new_task(task_id, self._scope, turn, request, self.limits, ledger.now)
-            receipt = ledger.admit(task, self.limits.backlog)
+            receipt = ledger.admit(task._replace(ticket=ticket), self.limits.backlog)
             if ledger.changes and not self.name:
                 self._dispatcher.origins[task_id] = origin
             return receipt
@@ -268,6 +328,11 @@ class Queue:
             self._keeper.start()
             self._keeper.renew()
         return self._commit(admit)
+
+    def _check_inbox(self, name: str) -> None:
+        target = self._dispatcher.targets.get(name)
+        if target is None or target.run:
+            raise UsageError(f"{name!r} is not an inbox of this queue.")
 
     def _refused(self, receipt: Receipt) -> Receipt:
         self._dispatcher.plugins.emit("delegation.status", receipt.to_json() | {"status": "refused"})

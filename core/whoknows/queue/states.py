@@ -163,6 +163,8 @@ class Delegation(NamedTuple):
     claim: str | None
     """Known only to the worker that holds the slot. No other may write a result."""
     lease_until: float | None
+    ticket: str | None
+    """Set while the source has yet to collect the outcome. Until then, requests with it are duplicates."""
     updated_at: float
     expires_at: float
     """When unfinished work fails, or a finished task is erased."""
@@ -231,6 +233,11 @@ def allows(task: Delegation, event: Event) -> bool:
     return event in TRANSITIONS[task.status]
 
 
+def success(task: Delegation) -> Event:
+    """The event that follows a result for the task's current step."""
+    return Event.COMPLETE if task.step + 1 == len(task.request.steps) else Event.NEXT_STEP
+
+
 def advance(task: Delegation, event: Event, now: float) -> Delegation:
     """The task after an event that `allows` permits."""
     if event in (Event.APPROVE, Event.CLAIM, Event.NEXT_STEP) and now >= task.expires_at:
@@ -249,6 +256,7 @@ def advance(task: Delegation, event: Event, now: float) -> Delegation:
             changes |= {"step": task.step + 1, "target": target, "attempts": 0, "approved": False}
         case Event.RETRY:
             changes |= {"attempts": 0, "approved": False, "expires_at": now + task.max_age}
+            changes |= {"ticket": task.ticket or task.task_id}  # There will be a new outcome to collect.
     if status in _STATES:
         changes |= {"expires_at": now + task.keep_for}
     return task._replace(**changes)

@@ -25,6 +25,7 @@ _LINE = {
     status: f"scope = ? AND target = ? AND status = '{status}'"
     for status in (Status.WAITING, Status.AWAITING_APPROVAL)
 }
+_OWED = "scope = ? AND source = ? AND thread = ? AND ticket IS NOT NULL"
 
 
 class Terms(NamedTuple):
@@ -79,6 +80,20 @@ class Tables:
     def expired(self, now: float) -> list[Delegation]:
         return self._select("expires_at <= ? ORDER BY expires_at LIMIT ?", now, BATCH)
 
+    # Tickets
+
+    def uncollected(self, scope: str, source: str, thread: str) -> list[Delegation]:
+        return self._select(
+            f"{_OWED} AND status IN ('completed', 'failed') ORDER BY seq", scope, source, thread
+        )
+
+    def original(self, task: Delegation) -> Delegation | None:
+        """The stored task that `task` repeats, by its id or its ticket."""
+        if (known := self.get(task.task_id)) or task.ticket is None:
+            return known
+        values = (task.scope, task.source, task.thread, task.ticket)
+        return next(iter(self._select(f"{_OWED} AND ticket = ?", *values)), None)
+
     # Lines
 
     def next_in_line(self, scope: str, target: str, lane: str) -> Delegation | None:
@@ -111,6 +126,10 @@ class Tables:
             "SELECT slot FROM delegations WHERE scope = ? AND target = ? AND lane = ? AND slot IS NOT NULL"
         )
         return {slot for (slot,) in self._execute(query, [scope, target, lane])}
+
+    def taken(self, scope: str, inbox: str) -> list[Delegation]:
+        where = "scope = ? AND target = ? AND status = 'running' AND slot IS NULL ORDER BY seq"
+        return self._select(where, scope, inbox)
 
     def lapsed(self, now: float) -> list[Delegation]:
         return self._select("slot IS NOT NULL AND lease_until <= ?", now)

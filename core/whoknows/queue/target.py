@@ -67,8 +67,8 @@ class Target:
     """A member that takes work. Its functions may be plain or async."""
 
     name: str
-    run: Callable[[Job], str | Awaitable[str]]
-    """Does the work and returns the result."""
+    run: Callable[[Job], str | Awaitable[str]] | None
+    """Does the work and returns the result. None makes an inbox, whose owner calls `take` and `report`."""
     _: KW_ONLY
     submit: Callable[[Job], object] | None = None
     """Hands the work to a provider, before dispatch counts as accepted. `run` then waits for it."""
@@ -88,5 +88,5 @@ class Target:
             check_positive(self.timeout, f"The timeout of {self.name}")
         if self.cost not in get_args(Cost):
             raise UsageError(f"The cost of {self.name} must be free, metered or unknown; got {self.cost!r}.")
-        if not callable(self.run):
+        if self.run is not None and not callable(self.run):
             raise UsageError(f"The target {self.name} needs a function that takes a job and returns text.")

@@ -33,6 +33,7 @@ CREATE TABLE delegations (
     slot         INTEGER,
     claim        TEXT,
     lease_until  DOUBLE PRECISION,
+    ticket       TEXT,
     updated_at   DOUBLE PRECISION NOT NULL,
     expires_at   DOUBLE PRECISION NOT NULL,
     timeline     TEXT NOT NULL,         -- this and the next two are JSON
@@ -46,6 +47,12 @@ CREATE UNIQUE INDEX delegations_slots ON delegations (scope, target, lane, slot)
 -- The next in line is found in the same time however long the line is.
 CREATE INDEX delegations_lines ON delegations (scope, target, status, lane, seq)
     WHERE status = 'waiting' OR status = 'awaiting_approval';
+
+-- A source cannot be owed two outcomes under one ticket.
+CREATE UNIQUE INDEX delegations_tickets ON delegations (scope, source, thread, ticket) WHERE ticket IS NOT NULL;
+
+-- Only an inbox's work runs without a slot.
+CREATE INDEX delegations_taken ON delegations (scope, target, seq) WHERE status = 'running' AND slot IS NULL;
 
 CREATE INDEX delegations_denied ON delegations (run_id) WHERE reason = 'approval_denied';
 
