@@ -12,6 +12,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any, Self, TypedDict, Unpack
@@ -227,21 +228,40 @@ class Delegator:
         return Answer(task.result, receipt, task.target, declined=self.team.refusal(task.result))
 
     def ask(
-        self, task: str, *, turn: SourceTurn, among: Collection[str] | None = None, **details: Any
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        approve: Callable[[Delegation], bool] | None = None,
+        **details: Any,
     ) -> Answer:
-        """`submit`, wait and `conclude`. If the caller is interrupted, the work is cancelled."""
+        """`submit`, wait and `conclude`. If the caller is interrupted, the work is cancelled.
+
+        `approve` is asked about each step that is held for approval. If it raises, the step stays held.
+        """
         receipt = self.submit(task, turn=turn, among=among, **details)
         if receipt.state == "queued":
             try:
-                if _must_wait_on(self.queue.wait(receipt.task_id, stop_for_approval=True)):
-                    self.queue.wait(receipt.task_id)
+                while (held := self.queue.wait(receipt.task_id, stop_for_approval=True)).state == "queued":
+                    if approve:
+                        self._settle(held, approve(held))
+                    else:
+                        _announce(held)
+                        self.queue.wait(receipt.task_id)
             except KeyboardInterrupt:
                 self._withdraw(receipt)
                 raise
         return self.conclude(receipt, turn, among)
 
     async def aask(
-        self, task: str, *, turn: SourceTurn, among: Collection[str] | None = None, **details: Any
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        approve: Callable[[Delegation], bool] | None = None,
+        **details: Any,
     ) -> Answer:
         """`ask`, without blocking. Async targets and selectors run in the caller's event loop."""
         if self.team.selector:
@@ -252,10 +272,15 @@ class Delegator:
         try:
             # Shielded, because only the receipt says what there is to cancel.
             receipt = await asyncio.shield(submitting)
-            if receipt.state == "queued" and _must_wait_on(
-                await self.queue.await_task(receipt.task_id, stop_for_approval=True)
-            ):
-                await self.queue.await_task(receipt.task_id)
+            while receipt.state == "queued":
+                held = await self.queue.await_task(receipt.task_id, stop_for_approval=True)
+                if held.state != "queued":
+                    break
+                if approve:
+                    await asyncio.to_thread(self._settle, held, approve(held))
+                else:
+                    _announce(held)
+                    await self.queue.await_task(receipt.task_id)
         except asyncio.CancelledError:
             await asyncio.to_thread(self._withdraw, await submitting)
             raise
@@ -267,6 +292,13 @@ class Delegator:
 
     def _others(self, turn: SourceTurn, among: Collection[str] | None) -> list[str]:
         return [name for name in self._coworkers if name != turn.source and (among is None or name in among)]
+
+    def _settle(self, held: Delegation, is_approved: bool) -> None:
+        with suppress(UsageError):  # Somebody else decided first.
+            if is_approved is True:
+                self.queue.approve(held.task_id, step=held.step)
+            else:
+                self.queue.deny(held.task_id)
 
     def _withdraw(self, receipt: Receipt) -> None:
         if receipt.state == "queued" and not receipt.duplicate:  # A duplicate's work is another call's.
@@ -310,9 +342,7 @@ def _advice(reason: Reason | None, target: str | None, others: list[str]) -> str
     return advice.format(target=target or "The coworker", others=names or "nobody")
 
 
-def _must_wait_on(task: Delegation) -> bool:
-    if task.state == "queued":
-        # Not a log record: those are silent by default, and the program would seem to hang.
-        command = f"whoknows queue approve {task.task_id[:12]}"
-        warnings.warn(f"Work for {task.target} waits for approval. Run: {command}", stacklevel=1)
-    return task.state == "queued"
+def _announce(held: Delegation) -> None:
+    # Not a log record: those are silent by default, and the program would seem to hang.
+    command = f"whoknows queue approve {held.task_id[:12]}"
+    warnings.warn(f"Work for {held.target} waits for approval. Run: {command}", stacklevel=1)

@@ -184,3 +184,25 @@ def test_a_dropped_delegator_leaves_no_thread_behind(turn):
         if thread.name.startswith("whoknows"):
             thread.join(10)
             assert not thread.is_alive()
+
+
+@pytest.mark.parametrize(("verdict", "reason"), [(True, None), (False, "approval_denied")])
+async def test_the_host_can_be_asked_for_approval(make_delegator, turn, verdict, reason):
+    delegator = make_delegator(terms={"ledger": {"cost": "metered"}})
+    details = {"coworker": "ledger", "turn": turn, "approve": lambda held: verdict}
+    answers = [delegator.ask("Refund 7", **details), await delegator.aask("Refund 8", **details)]
+    assert [(answer.ok, answer.receipt.reason) for answer in answers] == [(verdict, reason)] * 2
+
+
+def test_work_stays_held_if_the_host_breaks_off_and_the_first_decision_stands(make_delegator, turn):
+    delegator = make_delegator(terms={"ledger": {"cost": "metered"}})
+    with pytest.raises(ZeroDivisionError):
+        delegator.ask("Refund 7", coworker="ledger", turn=turn, approve=lambda held: 1 / 0)
+    assert [task.status for task in delegator.queue.tasks()] == ["awaiting_approval"]
+
+    def too_late(held):
+        delegator.queue.deny(held.task_id)
+        return True
+
+    answer = delegator.ask("Refund 7", coworker="ledger", turn=turn, approve=too_late)
+    assert answer.receipt.reason == "approval_denied"
