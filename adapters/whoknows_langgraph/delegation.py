@@ -1,0 +1,122 @@
+"""A delegation tool for LangGraph agents, on the durable queue."""
+
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import StructuredTool, ToolException
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import interrupt
+from pydantic import Field
+
+from whoknows import UsageError, WhoknowsError
+from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
+from whoknows.queue import Delegation, Job
+from whoknows_langgraph.caller import Callers
+from whoknows_langgraph.members import Agent, member_of
+from whoknows_langgraph.transcript import as_message
+
+
+class Coworkers:
+    """Runs jobs on agents, each as a run of its own that sees nothing of the caller's graph."""
+
+    def __init__(self, agents: Iterable[Agent]) -> None:
+        self._agents = {agent.get_name(): agent for agent in agents}
+        self.is_async = False
+        """How the tool was last called. An agent's tools or checkpointer may work only one way."""
+
+    def run(self, job: Job) -> str | Awaitable[str]:
+        if self.is_async:
+            return self._arun(job)
+        with _detached(job) as config:
+            return _reply(self._agents[job.target].invoke({"messages": [HumanMessage(job.prompt)]}, config))
+
+    async def _arun(self, job: Job) -> str:
+        with _detached(job) as config:
+            return _reply(
+                await self._agents[job.target].ainvoke({"messages": [HumanMessage(job.prompt)]}, config)
+            )
+
+
+class DelegationTool(StructuredTool):
+    """What `delegation_tool` returns."""
+
+    delegator: Delegator = Field(exclude=True)
+
+
+def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> DelegationTool:
+    """A tool that gives a task to one of `agents` and returns the answer.
+
+    Work for an agent that is not free calls `interrupt()`. Resume with `{task_id: True or False}`.
+    """
+    roster = list(agents)
+    members = [member_of(agent) for agent in roster]
+    if not options.get("name") and any(
+        terms.get("cost", "free") != "free" for terms in options.get("terms", {}).values()
+    ):
+        raise UsageError(
+            "Pass a `name`: an approval may come after a restart, which only named work outlives."
+        )
+    coworkers, callers = Coworkers(roster), Callers()
+    delegator = Delegator.for_host(members, coworkers.run, per_thread=True, **options)
+
+    def delegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
+        coworkers.is_async = False
+        return _text(delegator.ask(task, turn=callers.turn(runtime), approve=_approve, **details))
+
+    async def adelegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
+        coworkers.is_async = True
+        return _text(await delegator.aask(task, turn=callers.turn(runtime), approve=_approve, **details))
+
+    return DelegationTool(
+        func=delegate,
+        coroutine=adelegate,
+        name=TOOL_NAME,
+        description=delegator.describe(),
+        args_schema=Arguments,
+        handle_tool_error=True,
+        delegator=delegator,
+    )
+
+
+def _approve(held: Delegation) -> bool:
+    """Only an answer that names the task counts.
+
+    LangGraph matches answers to interrupts by their order, so a bare True could land on other work.
+    """
+    question = {
+        "task_id": held.task_id,
+        "coworker": held.target,
+        "task": held.request.steps[held.step].task,
+        "context": held.request.context,
+        "resume_with": "{task_id: True} to approve, or {task_id: False} to deny",
+    }
+    while True:
+        answer = interrupt(question)
+        if isinstance(answer, Mapping) and isinstance(verdict := answer.get(held.task_id), bool):
+            return verdict
+
+
+@contextmanager
+def _detached(job: Job) -> Iterator[RunnableConfig]:
+    """A job may start in the caller's context, where LangGraph would take it for the caller's subgraph."""
+    token = var_child_runnable_config.set(None)
+    try:
+        yield {"configurable": {"thread_id": job.task_id}}
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+def _reply(output: Any) -> str:
+    if "__interrupt__" in output:
+        raise WhoknowsError("A coworker called interrupt(), and nobody can resume delegated work.")
+    return str(as_message(output["messages"][-1]).text)
+
+
+def _text(answer: Answer) -> str:
+    if answer.receipt.state == "failed":
+        raise ToolException(f"{answer.text} (code: {answer.receipt.reason})")
+    return answer.text

@@ -1,0 +1,92 @@
+"""An agent as a node of the supervisor's graph."""
+
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.graph import add_messages
+from langgraph.pregel.remote import RemoteGraph
+
+from whoknows import UsageError
+from whoknows_langgraph.members import Agent
+from whoknows_langgraph.transcript import HANDOFF, MEMBERS, values_of
+
+OutputMode = Literal["full_history", "last_message"]
+
+NO_REPLY = "(finished without a reply)"
+
+
+def worker(agent: Agent, output_mode: OutputMode) -> Runnable[Any, dict[str, Any]]:
+    name = agent.get_name()
+
+    # LangGraph finds the subgraph, for `get_state` and drawings, by reading these two closures.
+    def work(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        given = _input(state, name)
+        return _update(given, agent.invoke(given, _config(agent, config)), name, output_mode)
+
+    async def awork(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        given = _input(state, name)
+        return _update(given, await agent.ainvoke(given, _config(agent, config)), name, output_mode)
+
+    return RunnableLambda(work, awork, name=name)
+
+
+def _input(state: Any, name: str) -> dict[str, Any]:
+    values = values_of(state)
+    messages = _identified(values["messages"])
+    if messages and isinstance(messages[-1], AIMessage):
+        # Several providers refuse a chat that ends on an assistant's message, or only continue it.
+        messages += _transfer(name)
+    return {**values, "messages": messages}
+
+
+def _transfer(name: str) -> list[BaseMessage]:
+    call = {
+        "name": re.sub(r"[^\w-]", "_", f"transfer_to_{name}", flags=re.ASCII)[:64],
+        "id": uuid.uuid4().hex,
+    }
+    return [
+        AIMessage("", tool_calls=[call | {"args": {}}], response_metadata={HANDOFF: True}),
+        ToolMessage(f"Transferred to {name}", tool_call_id=call["id"], response_metadata={HANDOFF: True}),
+    ]
+
+
+def _config(agent: Agent, config: RunnableConfig) -> RunnableConfig:
+    """A remote agent keeps a thread of its own on its server."""
+    if not isinstance(agent, RemoteGraph) or not (thread := config["configurable"].get("thread_id")):
+        return config
+    own = uuid.uuid5(uuid.NAMESPACE_OID, f"{thread}/{agent.name}")
+    return {**config, "configurable": {**config["configurable"], "thread_id": str(own)}}
+
+
+def _update(given: Mapping[str, Any], output: Any, name: str, output_mode: OutputMode) -> dict[str, Any]:
+    if not isinstance(output, Mapping) or "messages" not in output:
+        raise UsageError(f"The agent {name} must return a state with `messages`.")
+    known = {message.id: message for message in given["messages"]}
+    messages = [each for each in _identified(output["messages"]) if HANDOFF not in each.response_metadata]
+    edited = [each for each in messages if known.get(each.id, each) != each]
+    # The selector has to see that the agent has had its turn.
+    new = [each for each in messages if each.id not in known] or [AIMessage(NO_REPLY)]
+    if output_mode == "last_message":
+        # A tool's result is valid only after the call.
+        last = max((index for index, each in enumerate(new) if not isinstance(each, ToolMessage)), default=0)
+        edited, new = [], new[last:]
+    return {**output, "messages": [*edited, *(_signed(each, name) for each in new)]}
+
+
+def _signed(message: BaseMessage, name: str) -> BaseMessage:
+    """A plain node's message has no name, and a nested team's has that of an inner agent."""
+    if message.name == name or isinstance(message, ToolMessage):
+        return message
+    metadata = message.response_metadata
+    return message.model_copy(
+        update={"response_metadata": metadata | {MEMBERS: [*metadata.get(MEMBERS, ()), name]}}
+    )
+
+
+def _identified(messages: Sequence[Any]) -> list[BaseMessage]:
+    """As message objects, each with an id."""
+    return cast(list[BaseMessage], add_messages([], list(messages)))

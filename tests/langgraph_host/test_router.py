@@ -1,0 +1,112 @@
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Command
+
+from langgraph_host.stage import DESCRIPTIONS, user
+from whoknows import Team, UsageError
+from whoknows_langgraph import Router
+
+REPLIES = {
+    "named": lambda name: AIMessage(f"{name} is done.", name=name),
+    "unsigned": lambda name: AIMessage(f"{name} is done."),
+    "a tuple": lambda name: ("ai", f"{name} is done."),
+    "as a human": lambda name: HumanMessage(f"{name} is done.", name=name),
+}
+
+
+def workers(reply=REPLIES["named"]):
+    graph = StateGraph(MessagesState)
+    for name in DESCRIPTIONS:
+        graph.add_node(name, lambda state, name=name: reply and {"messages": [reply(name)]})
+    return graph
+
+
+def with_node(graph, router):
+    graph.add_node("router", router.node)
+    for source in (START, *DESCRIPTIONS):
+        graph.add_edge(source, "router")
+    return graph.compile()
+
+
+def with_edges(graph, router):
+    for source in (START, *DESCRIPTIONS):
+        graph.add_conditional_edges(source, router.edge)
+    return graph.compile()
+
+
+def replies(state):
+    return [message.content for message in state["messages"][1:]]
+
+
+both_ways = pytest.mark.parametrize("wire", [with_node, with_edges])
+
+
+@both_ways
+@pytest.mark.parametrize("style", REPLIES)
+async def test_each_part_goes_to_its_worker_however_the_workers_write(stage, wire, style):
+    graph = wire(workers(REPLIES[style]), Router(DESCRIPTIONS, model=stage.boss()))
+    request, expected = (
+        user("Refund invoice 7, then write a blog post"),
+        ["ledger is done.", "quill is done."],
+    )
+    assert replies(graph.invoke(request)) == expected
+    assert (
+        replies(await graph.ainvoke({"messages": [("user", request["messages"][0]["content"])]})) == expected
+    )
+
+
+@both_ways
+def test_a_member_without_a_node_fails_to_compile(stage, wire):
+    with pytest.raises(ValueError, match="chef"):
+        wire(workers(), Router(DESCRIPTIONS | {"chef": "Menus"}, model=stage.boss()))
+
+
+@both_ways
+def test_workers_that_add_no_message_meet_the_turn_limit(stage, wire, caplog):
+    graph = wire(workers(None), Router(DESCRIPTIONS, model=stage.boss(), max_turns=4))
+    steps = [node for update in graph.stream(user("Refund invoice 7")) for node in update]
+    assert steps.count("ledger") == 4
+    assert "unfinished after 4 turns" in caplog.text
+
+
+def test_a_request_is_never_sent_straight_to_the_end(stage):
+    graph = with_node(workers(), Router(DESCRIPTIONS, model=stage.boss(lambda _: "FINISH")))
+    assert replies(graph.invoke(user("Refund invoice 7"))) == ["ledger is done."]
+
+
+def test_an_end_of_ones_own_gets_requests_for_nobody(stage):
+    graph = workers().add_node("chat", lambda state: {"messages": [("ai", "Hello.")]})
+    graph = with_node(graph, Router(DESCRIPTIONS, model=stage.boss(), end="chat"))
+    assert replies(graph.invoke(user("Good morning"))) == ["Hello."]
+
+
+def test_a_node_of_ones_own_can_see_the_decision():
+    router, decisions = Router(DESCRIPTIONS, use_model=False), []
+
+    def route(state):
+        decisions.append(router.decide(state))
+        return Command(goto=decisions[-1].member or END)
+
+    parts = [{"type": "image", "url": "file:7.png"}, {"type": "text", "text": "Refund invoice 7"}]
+    workers().add_node(route).add_edge(START, "route").compile().invoke(user(parts))
+    assert [(each.member, each.sure) for each in decisions] == [("ledger", False)]
+
+
+def test_a_ready_team_brings_its_selector_and_may_have_more_members():
+    prompts = []
+    team = Team(DESCRIPTIONS | {"chef": "Menus"}, selector=lambda prompt: prompts.append(prompt) or "forge")
+    graph = workers().add_conditional_edges(START, Router(DESCRIPTIONS, team=team).edge).compile()
+    assert replies(graph.invoke(user("Plan a menu"))) == ["forge is done."]
+    assert "chef" not in prompts[0]
+
+
+def test_misuse_is_named(stage):
+    with pytest.raises(UsageError, match="use_model=False"):
+        Router(DESCRIPTIONS)
+    with pytest.raises(UsageError, match="compiled graph; got str"):
+        Router(["ledger"], use_model=False)
+    graph = StateGraph(dict).add_node("ledger", print)
+    graph.add_conditional_edges(START, Router({"ledger": ""}, use_model=False).edge)
+    with pytest.raises(UsageError, match=r"needs a `messages` list; it has only \['task'\]"):
+        graph.compile().invoke({"task": "Refund invoice 7"})
