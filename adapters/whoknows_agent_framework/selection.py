@@ -1,0 +1,100 @@
+"""whoknows as the `selection_func` of a `GroupChatBuilder`."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from agent_framework import Executor, Message, SupportsAgentRun, SupportsChatGetResponse
+from agent_framework_orchestrations import GroupChatState
+
+from whoknows import Decision, Member, Reason, Team, Translated, UsageError, WhoknowsError
+
+log = logging.getLogger("whoknows")
+
+
+class SelectionFunc:
+    """What `selection_func` returns."""
+
+    def __init__(self, team: Team, names: Sequence[str], selector: Callable[[str], Any] | None) -> None:
+        self.team, self._names, self._selector = team, names, selector
+        self._decided: WeakKeyDictionary[Message, Decision] = WeakKeyDictionary()
+        """By the message that it follows: a decision of `finished`, for the selection that comes next."""
+
+    async def __call__(self, state: GroupChatState) -> str:
+        decision = self._decided.pop(state.conversation[-1], None) if state.conversation else None
+        if not decision or decision.member not in state.participants:
+            decision = await self._route(state.conversation, list(state.participants), can_finish=False)
+        if decision.member is None:
+            raise WhoknowsError(f"No member may speak next, and a selection cannot end a chat: {decision}")
+        return decision.member
+
+    async def finished(self, conversation: list[Message]) -> bool:
+        """A `termination_condition`: true when nothing is left to do, or the chat makes no progress."""
+        if not conversation or conversation[-1].role != "assistant":
+            return False
+        decision = await self._route(conversation, self._names, can_finish=True)
+        if decision.member:
+            self._decided[conversation[-1]] = decision
+        elif decision.reason is Reason.NO_PROGRESS:
+            log.warning("The team %s stopped: %s.", self.team.name, decision.notes[-1])
+        return decision.member is None
+
+    async def _route(self, conversation: list[Message], names: Sequence[str], can_finish: bool) -> Decision:
+        chat = Translated(conversation, _translate)
+        return await self.team.aroute(chat, candidates=names, can_finish=can_finish, selector=self._selector)
+
+
+def selection_func(
+    participants: Iterable[SupportsAgentRun | Executor],
+    *,
+    client: SupportsChatGetResponse[Any] | None = None,
+    use_model: bool = True,
+    name: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    descriptions: Mapping[str, str] | None = None,
+    team: Team | None = None,
+    shadow: bool = False,
+    plugins: Iterable[object] = (),
+) -> SelectionFunc:
+    """Choose the speakers of a group chat. One function may serve many chats at once.
+
+    Args:
+        participants: The chat's agents and executors.
+        client: Asked, with a short prompt, on unsure turns. Without it, the ready team's selector is.
+        use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
+        descriptions: Used in place of the agents' own.
+        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+    """
+    if use_model != bool(client or (team and team.selector)):
+        raise UsageError("Pass either a `client` (or a team with a selector), or use_model=False.")
+    roster = [_member(participant) for participant in participants]
+    team = Team.for_host(
+        roster, team=team, name=name, store=store, descriptions=descriptions, shadow=shadow, plugins=plugins
+    )
+    return SelectionFunc(team, [member.name for member in roster], partial(_ask, client) if client else None)
+
+
+def _member(participant: SupportsAgentRun | Executor) -> Member:
+    name = participant.id if isinstance(participant, Executor) else getattr(participant, "name", None)
+    if not name:
+        raise UsageError("Each participant must be an executor, or an agent with a name.")
+    tools = getattr(participant, "default_options", {}).get("tools", ())
+    description = getattr(participant, "description", None) or ""
+    return Member(name, description, tools=[tool.name for tool in tools if hasattr(tool, "name")])
+
+
+def _translate(message: Message) -> dict[str, Any]:
+    """The orchestrator has already taken out tool calls and their results."""
+    return {
+        "id": message.message_id,
+        "role": message.role,
+        "name": message.author_name,
+        "content": message.text,
+    }
+
+
+async def _ask(client: SupportsChatGetResponse[Any], prompt: str) -> str:
+    return (await client.get_response([Message("user", [prompt])])).text

@@ -1,0 +1,111 @@
+"""Real workflows and their real OpenAI client, with a scripted model."""
+
+import pytest
+from agent_framework import Agent, InMemoryCheckpointStorage
+from agent_framework.openai import OpenAIChatCompletionClient
+from agent_framework.orchestrations import GroupChatBuilder
+
+from whoknows import UsageError, WhoknowsError, hookimpl
+from whoknows_agent_framework import selection_func
+
+DESCRIPTIONS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
+
+
+class Stage:
+    def __init__(self, server):
+        self.server, self.picks = server, []
+        server.script = lambda request: self.pick() if request["model"] == "boss" else "Done."
+        self.agents = [
+            Agent(self.client(name), name=name, description=text) for name, text in DESCRIPTIONS.items()
+        ]
+
+    def client(self, model):
+        return OpenAIChatCompletionClient(model=model, base_url=self.server.url, api_key="-")
+
+    def pick(self):
+        return self.picks.pop(0) if len(self.picks) > 1 else self.picks[0]
+
+    def select(self, *picks, **options):
+        self.picks = list(picks)
+        return selection_func(self.agents, client=self.client("boss"), **options)
+
+    def workflow(self, select, **options):
+        return GroupChatBuilder(**{"participants": self.agents, "selection_func": select} | options).build()
+
+    def calls(self):
+        return [request["model"] for request in self.server.requests]
+
+
+@pytest.fixture
+def stage(model_server):
+    return Stage(model_server)
+
+
+async def test_the_selector_is_shown_who_said_what(stage):
+    await stage.workflow(stage.select("ledger", "quill"), max_rounds=2).run("Refund invoice 7")
+    assert stage.calls() == ["boss", "ledger", "boss", "quill"]
+    prompt = stage.server.calls_to("boss")[1]["messages"][0]["content"]
+    assert "- forge: Python and SQL" in prompt
+    assert "[user] Refund invoice 7\n[ledger] Done." in prompt
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_finishing_and_selecting_share_one_question(stage, stream):
+    select = stage.select("ledger", "quill", "FINISH")
+    workflow = stage.workflow(select, termination_condition=select.finished)
+    run = workflow.run("Refund invoice 7, then write a blog post", stream=stream)
+    await (run.get_final_response() if stream else run)
+    assert stage.calls() == ["boss", "ledger", "boss", "quill", "boss"]
+
+
+async def test_a_chat_without_progress_is_finished(stage, caplog):
+    select = stage.select("ledger")
+    await stage.workflow(select, termination_condition=select.finished).run("Refund invoice 7")
+    assert stage.calls().count("ledger") < 6
+    assert "said nothing new" in caplog.text
+
+
+async def test_a_workflow_resumes_from_a_checkpoint(stage):
+    storage = InMemoryCheckpointStorage()
+    first = stage.workflow(stage.select("ledger", "quill"), max_rounds=2, checkpoint_storage=storage)
+    await first.run("Refund invoice 7")
+    checkpoints = sorted(
+        await storage.list_checkpoints(workflow_name=first.name), key=lambda each: each.timestamp
+    )
+    before_second_pick = next(each for each in checkpoints if "ledger" in each.messages)
+    stage.server.requests.clear()
+    second = stage.workflow(stage.select("forge"), max_rounds=2, checkpoint_storage=storage)
+    await second.run(checkpoint_id=before_second_pick.checkpoint_id)
+    assert stage.calls() == ["boss", "forge"]
+    assert "[ledger] Done." in stage.server.requests[0]["messages"][0]["content"]
+
+
+async def test_only_the_chats_own_participants_are_chosen(stage):
+    select = selection_func(stage.agents, use_model=False)
+    await stage.workflow(select, participants=stage.agents[1:], max_rounds=1).run("Refund the Python invoice")
+    assert stage.calls() == ["forge"]
+
+
+async def test_a_veto_of_everyone_is_an_error_that_says_so(stage):
+    class Closed:
+        @hookimpl
+        def whoknows_veto(self):
+            return "closed today"
+
+    with pytest.raises(WhoknowsError, match="closed today"):
+        await stage.workflow(stage.select("ledger", plugins=[Closed()])).run("Refund invoice 7")
+
+
+def test_tools_are_cues(stage):
+    def refund(invoice: int) -> str:
+        return "Refunded."
+
+    select = selection_func([Agent(stage.client("ledger"), name="ledger", tools=[refund])], use_model=False)
+    assert select.team.members[0].tools == ("refund",)
+
+
+def test_misuse_is_named(stage):
+    with pytest.raises(UsageError, match="`client`"):
+        selection_func(stage.agents)
+    with pytest.raises(UsageError, match="with a name"):
+        selection_func([Agent(stage.client("ledger"))], use_model=False)

@@ -1,0 +1,172 @@
+"""Real group chats and their real OpenAI client, with a scripted model."""
+
+import pytest
+from autogen import AssistantAgent, GroupChat, GroupChatManager, UserProxyAgent, register_function
+
+from model_server import tool_calls
+from whoknows import UsageError, hookimpl
+from whoknows_autogen_classic import speaker_selection_method
+
+DESCRIPTIONS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
+
+
+def proxy(name, **options):
+    return UserProxyAgent(name, **{"human_input_mode": "NEVER", "code_execution_config": False} | options)
+
+
+class Stage:
+    def __init__(self, server):
+        self.server, self.replies = server, {}
+        server.script = lambda request: self.replies.get(request["model"], lambda _: "Done.")(request)
+        self.agents = [
+            AssistantAgent(name, description=text, llm_config=self.llm(name))
+            for name, text in DESCRIPTIONS.items()
+        ]
+        self.ledger, self.forge, self.quill = self.agents
+
+    def llm(self, model):
+        return {
+            "config_list": [{"model": model, "base_url": self.server.url, "api_key": "-", "price": [0, 0]}]
+        }
+
+    def select(self, *picks, **options):
+        """A selector that gives these replies, and then the last of them for ever."""
+        self.replies["boss"] = lambda _: picks[min(len(self.server.calls_to("boss")), len(picks)) - 1]
+        return speaker_selection_method(self.agents, **{"llm_config": self.llm("boss")} | options)
+
+    def manager(self, method, turns, **rules):
+        self.chat = GroupChat(self.agents, max_round=turns + 1, speaker_selection_method=method, **rules)
+        return GroupChatManager(self.chat, llm_config=self.llm("boss"), silent=True)
+
+    def run(self, method, turns, request="Refund invoice 7", opener=None, **rules):
+        (opener or proxy("user")).initiate_chat(
+            self.manager(method, turns, **rules), message=request, silent=True
+        )
+        return self.speakers()
+
+    def speakers(self):
+        return [message["name"] for message in self.chat.messages[1:]]
+
+    def prompts(self):
+        return [request["messages"][-1]["content"] for request in self.server.calls_to("boss")]
+
+    def add_runner(self):
+        def query(sql: str) -> str:
+            return "3 rows"
+
+        self.agents.append(runner := proxy("runner"))
+        register_function(query, caller=self.forge, executor=runner, description="Run SQL")
+        self.replies["forge"] = lambda _: tool_calls(("query", {"sql": "SELECT 1"}))
+        return runner
+
+
+@pytest.fixture
+def stage(model_server):
+    return Stage(model_server)
+
+
+def allowed(transitions):
+    return {"allowed_or_disallowed_speaker_transitions": transitions, "speaker_transitions_type": "allowed"}
+
+
+def test_transitions_bind_the_selector(stage):
+    rules = allowed({stage.ledger: [stage.forge, stage.quill], stage.quill: [stage.forge]})
+    assert stage.run(stage.select("ledger", "ledger", "quill"), 3, **rules) == ["ledger", "quill", "forge"]
+    assert len(stage.prompts()) == 3
+    assert "- ledger" not in stage.prompts()[1]
+
+
+def test_a_ban_on_repeats_binds_the_selector(stage):
+    first, second = stage.run(stage.select("ledger"), 2, allow_repeat_speaker=False)
+    assert first == "ledger" != second
+
+
+def test_eligibility_policies_bind_the_selector(stage):
+    class OnlyQuill:
+        def is_eligible(self, agent, context):
+            return agent.name == "quill" and context.last_speaker == "user"
+
+    with pytest.warns(RuntimeWarning, match="OnlyQuill lets nobody follow quill"):
+        assert stage.run(stage.select("ledger"), 3, eligibility_policies=[OnlyQuill()]) == ["quill"]
+
+
+def test_a_tool_call_goes_to_its_executor_unasked(stage):
+    stage.add_runner()
+    assert stage.run(stage.select("forge", "quill", can_finish=True), 3) == ["forge", "runner", "quill"]
+    assert len(stage.prompts()) == 2
+    assert "[forge] (calls query)\n[runner's tool] 3 rows" in stage.prompts()[1]
+
+
+def test_a_call_to_an_unknown_tool_gets_an_executors_error(stage):
+    stage.add_runner()
+    stage.replies["forge"] = lambda _: tool_calls(("qeury", {}))
+    assert stage.run(stage.select("forge"), 2) == ["forge", "runner"]
+    assert "not found" in stage.chat.messages[-1]["content"]
+
+
+@pytest.mark.parametrize("listed", [True, False])
+async def test_a_dead_end_is_reported_and_ends_the_chat(stage, listed):
+    rules = allowed({stage.forge: [stage.ledger]} | ({stage.ledger: []} if listed else {}))
+    with pytest.warns(RuntimeWarning, match="transitions lead nowhere from ledger"):
+        await proxy("user").a_initiate_chat(
+            stage.manager(stage.select("ledger"), 5, **rules), message="Refund"
+        )
+    assert stage.speakers() == ["ledger"]
+
+
+def test_an_executor_out_of_reach_is_a_dead_end(stage):
+    stage.add_runner()
+    with pytest.warns(RuntimeWarning, match="nobody who may follow forge executes query"):
+        assert stage.run(stage.select("forge"), 5, **allowed({stage.forge: [stage.quill]})) == ["forge"]
+
+
+def test_a_chat_can_finish_but_not_before_an_answer(stage):
+    assert stage.run(stage.select("FINISH", can_finish=True), 9) == ["ledger"]
+
+
+def test_a_chat_that_can_finish_stops_without_progress(stage):
+    with pytest.warns(RuntimeWarning, match="said nothing new"):
+        assert len(stage.run(stage.select("ledger", can_finish=True), 20)) < 6
+
+
+def test_a_persons_words_are_the_users_and_their_proxys_output_is_not(stage):
+    stage.agents.append(person := proxy("person", human_input_mode="ALWAYS"))
+    typed = iter(["exitcode: 1 (execution failed)", "Now a blog post"])
+    person.get_human_input = lambda *_, **__: next(typed)
+    roles = []
+
+    class Reader:
+        @hookimpl
+        def whoknows_bid(self, turn):
+            roles.append([message.role for message in turn.messages])
+
+    stage.run(stage.select("ledger", "person", "person", "quill", plugins=[Reader()]), 4, opener=person)
+    assert roles[-1] == ["user", "member", "tool", "user"]
+
+
+def test_autogens_own_selector_teaches_the_team(stage):
+    method = stage.select("ledger", llm_config=None)
+    for number in range(60):
+        stage.run(method, 2, f"Refund invoice {number}", **allowed({stage.ledger: [stage.quill]}))
+    assert "role play game" in stage.server.calls_to("boss")[0]["messages"][0]["content"]
+    assert method.team.savings().saved > 10
+
+
+def test_with_no_model_the_best_bid_speaks(stage):
+    assert stage.run(speaker_selection_method(stage.agents, use_model=False), 1) == ["ledger"]
+    assert not stage.prompts()
+
+
+def test_misuse_is_named(stage):
+    class Veto:
+        @hookimpl
+        def whoknows_veto(self):
+            return True
+
+    for options in ({"can_finish": True}, {"plugins": [Veto()]}):
+        with pytest.raises(UsageError, match="Pass llm_config"):
+            speaker_selection_method(stage.agents, **options)
+    with pytest.raises(UsageError, match="use_model=False"):
+        stage.select("ledger", use_model=False)
+    with pytest.raises(UsageError, match="classic AutoGen agents"):
+        speaker_selection_method(["ledger"])
