@@ -1,0 +1,1 @@
+"""Routing benchmarks. From the repository's root: `python -m benchmarks.routing COMMAND DATA_FOLDER`."""
