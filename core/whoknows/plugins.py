@@ -5,12 +5,15 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
 from whoknows.errors import UsageError
 from whoknows.hooks import Hooks
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 log = logging.getLogger("whoknows")
 
@@ -30,11 +33,19 @@ class Plugins:
     """Built-in, installed and given plugins. As in pluggy, the last one registered is called first."""
 
     def __init__(self, given: Iterable[object] = (), *, built_in: Iterable[object] = ()) -> None:
-        self._manager = pluggy.PluginManager("whoknows")
-        self._manager.add_hookspecs(Hooks)
-        for plugin in (*built_in, *_installed(), *given):
-            if not self._manager.is_registered(plugin):
-                self._register(plugin)
+        self._manager = _manager()
+        self.faults: list[str] = []
+        """What is wrong with installed plugins. Another package's fault must not stop this program."""
+        for plugin in built_in:
+            self._register(plugin)
+        for entry in _installed():
+            try:
+                self._register(entry.load())
+            except Exception as error:
+                self.faults.append(f"the installed plugin {entry.name} is left out ({type(error).__name__})")
+                log.warning("The installed plugin %s is left out", entry.name, exc_info=True)
+        for plugin in given:
+            self._register(plugin)
 
     def implement(self, hook: str) -> bool:
         """Whether any plugin implements `hook`."""
@@ -79,20 +90,32 @@ class Plugins:
         self.tell("whoknows_event", name=name, data=data)
 
     def _register(self, plugin: object) -> None:
-        name = _name_of(plugin)
-        if inspect.isclass(plugin):
-            raise UsageError(f"The plugin {name} is a class. Pass an instance: {name}().")
-        try:
-            self._manager.register(plugin)
-            self._manager.check_pending()
-        except pluggy.PluginValidationError as error:
-            raise UsageError(f"The plugin {name} does not fit whoknows's hooks: {error}") from error
-        callers = self._manager.get_hookcallers(plugin)
-        if not callers:
-            raise UsageError(f"The plugin {name} has no hook. Mark its methods with @whoknows.hookimpl.")
-        for each in (each for caller in callers for each in caller.get_hookimpls()):
-            if each.wrapper or each.hookwrapper or inspect.iscoroutinefunction(each.function):
-                raise UsageError(f"The hooks of {name} must be plain functions, neither async nor wrappers.")
+        if not self._manager.is_registered(plugin):
+            _check(plugin)
+            self._manager.register(plugin, str(id(plugin)))
+
+
+def _manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("whoknows")
+    manager.add_hookspecs(Hooks)
+    return manager
+
+
+def _check(plugin: object) -> None:
+    """Try a plugin on a manager of its own, so that one that is refused leaves nothing behind."""
+    name, trial = _name_of(plugin), _manager()
+    if inspect.isclass(plugin):
+        raise UsageError(f"The plugin {name} is a class. Pass an instance: {name}().")
+    try:
+        trial.register(plugin)
+        trial.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise UsageError(f"The plugin {name} does not fit whoknows's hooks: {error}") from error
+    hooks = [hook for caller in trial.get_hookcallers(plugin) or () for hook in caller.get_hookimpls()]
+    if not hooks:
+        raise UsageError(f"The plugin {name} has no hook. Mark its methods with @whoknows.hookimpl.")
+    if any(hook.wrapper or hook.hookwrapper or inspect.iscoroutinefunction(hook.function) for hook in hooks):
+        raise UsageError(f"The hooks of {name} must be plain functions, neither async nor wrappers.")
 
 
 def _name_of(plugin: object) -> str:
@@ -100,17 +123,7 @@ def _name_of(plugin: object) -> str:
 
 
 @cache
-def _installed() -> tuple[object, ...]:
+def _installed() -> "EntryPoints":
     from importlib.metadata import entry_points
 
-    plugins = []
-    for entry in entry_points(group="whoknows"):
-        try:
-            plugin = entry.load()
-        except Exception:
-            log.warning(
-                "The installed plugin %s could not be loaded and is left out", entry.name, exc_info=True
-            )
-        else:
-            plugins.append(plugin)
-    return tuple(plugins)
+    return entry_points(group="whoknows")

@@ -132,7 +132,7 @@ class Router:
         with self._lock:
             if not doubt and not self._caution.allows(risk):
                 doubt = f"{assessment.leader} would be wrong {risk:.0%} of the time"
-        if not doubt and assessment.by_meaning:
+        if not doubt and assessment.features.meaning is not None:
             self._memory.rehearse(by_words, assessment.leader)
         return assessment, risk, doubt
 

@@ -75,7 +75,7 @@ class Team:
         self.selector, self.shadow = selector, shadow
         self._instructions, self._timeout = instructions, timeout
         self._plugins = Plugins(plugins, built_in=[built_in])
-        notes: list[str] = []
+        notes = [*self._plugins.faults]
         try:
             self._open(store, is_named=bool(name), notes=notes)
         except StoreError as error:

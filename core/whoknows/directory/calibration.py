@@ -11,23 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whoknows.directory.cues import CUES
-from whoknows.directory.features import Vector
+from whoknows.directory.features import Occasion, Vector
 
 RIVALS = 16
 """How many members an example holds: the one picked, then its strongest rivals."""
 _EXAMPLES = 1000
-_PRIOR = np.array(list(CUES.values()))
-_PRECISION = np.eye(len(CUES)) / 3.0**2
+_SPREAD = 2.0
 _MOST_NOISE = 0.15
 
 
 class Calibration:
-    def __init__(self) -> None:
+    def __init__(self, occasion: Occasion) -> None:
         self.noise = 0.01
         """The share of its picks that the selector seems to make at random."""
         self._examples: deque[tuple[Vector, int]] = deque(maxlen=_EXAMPLES)
         self._unfitted = 0
-        self._weights, self._covariance = _PRIOR.copy(), np.linalg.inv(_PRECISION)
+        self._prior = np.array([worth[occasion] for worth in CUES.values()], float)
+        self._weights, self._covariance = self._prior.copy(), np.eye(len(CUES)) * _SPREAD**2
 
     def __len__(self) -> int:
         return len(self._examples)
@@ -35,12 +35,7 @@ class Calibration:
     def chances(self, cues: Vector) -> NDArray[np.float64]:
         if self._unfitted > len(self) // 40:
             self._fit()
-        scores = cues @ self._weights
-        gaps = cues - cues[scores.argmax()]
-        # A lead counts for less while the weights behind it are uncertain (the probit approximation).
-        variance = ((gaps @ self._covariance) * gaps).sum(axis=1)
-        odds = np.exp((scores - scores.max()) / np.sqrt(1 + np.pi * variance / 8))
-        return np.asarray(odds / odds.sum())
+        return self._predict(cues[None], np.ones((1, len(cues)), bool))[0][0].astype(float)
 
     def example(self, cues: Vector, picked: int) -> Vector:
         scores = cues @ self._weights
@@ -52,27 +47,37 @@ class Calibration:
             self._examples.append((example, choices))
             self._unfitted += 1
 
+    def _predict(self, cues: Vector, present: NDArray[np.bool_]) -> tuple[Vector, Vector]:
+        """For each turn its chances, and how much of each lead is left once uncertainty is allowed for."""
+        scores = np.where(present, cues @ self._weights.astype(np.float32), -np.inf)
+        leaders = np.arange(len(cues)), scores.argmax(axis=1)
+        gaps = cues - cues[leaders][:, None]
+        variance = np.einsum("tmc,tmc->tm", gaps @ self._covariance.astype(np.float32), gaps)
+        kept = 1 / np.sqrt(1 + np.float32(np.pi / 8) * variance)  # the probit approximation
+        odds = np.exp((scores - scores[leaders][:, None]) * kept)
+        return odds / odds.sum(axis=1, keepdims=True), kept
+
     def _fit(self) -> None:
-        """Newton steps from the last fit, each after a fresh guess at which picks were noise."""
+        """Variational Newton steps from the last fit, each after a fresh guess at which picks were noise.
+
+        The steps use chances that allow for uncertainty. With plain ones, a team whose picks are
+        all easy would stop learning as soon as it got them right, and never grow sure.
+        """
         choices = np.array([choices for _, choices in self._examples])
         present = np.arange(min(choices.max(), RIVALS)) < choices[:, None]
         cues = np.zeros((*present.shape, len(CUES)), np.float32)
         cues[present] = np.concatenate([example for example, _ in self._examples])
-        for _ in range(12):
-            scores = np.where(present, cues @ self._weights.astype(np.float32), -np.inf)
-            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
+        for _ in range(20):
+            chances, kept = self._predict(cues, present)
             meant = (1 - self.noise) * chances[:, 0] + 1e-12
             meant /= meant + self.noise * (1 - chances[:, 0]) / (choices - 1)
             self.noise = min(float((1 - meant).sum() + 0.2) / (len(meant) + 30), _MOST_NOISE)
 
             gaps = cues - chances[:, None, :] @ cues
-            spread = (gaps * np.sqrt(chances * meant[:, None], dtype=np.float32)[..., None]).reshape(
-                -1, len(CUES)
-            )
-            self._covariance = np.linalg.inv(spread.T @ spread + _PRECISION)
-            step = self._covariance @ (meant @ gaps[:, 0] - _PRECISION @ (self._weights - _PRIOR))
-            self._weights += step / max(1, np.abs(step).max() / 2)
-            if np.abs(step).max() < 0.3:
+            spread = (gaps * np.sqrt(chances * kept * meant[:, None])[..., None]).reshape(-1, len(CUES))
+            self._covariance = np.linalg.inv(spread.T @ spread + np.eye(len(CUES)) / _SPREAD**2)
+            step = self._covariance @ (meant @ gaps[:, 0] - (self._weights - self._prior) / _SPREAD**2)
+            self._weights += step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 0.2:
                 break
         self._unfitted = 0

@@ -8,7 +8,7 @@ import numpy as np
 RECENT = 400
 """How many of the latest turns share one allowance."""
 _MARGIN = 2 / 3  # Risks are estimates, so only this much of the tolerance is spent.
-_AMONG_TAKEN = 2.5  # Turns that were asked lend the others no more than this many times their share.
+_AMONG_TAKEN = 4  # Turns that were asked lend the others no more than this many times their share.
 _MOST_RISK = 0.35
 
 

@@ -6,34 +6,37 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from whoknows.directory.features import Features, Vector
+from whoknows.directory.features import Features, Occasion, Vector
 from whoknows.directory.shelf import Neighbours, Relation, Rows, Shelf
-from whoknows.fold.turn import Form
 from whoknows.names import FINISH
 
-# Each cue, and what it is worth to a team that has had no picks yet.
+Amounts = NDArray[np.floating]
+
+# What each cue is worth to a team that has had no picks yet, on each occasion.
 CUES = {
-    "votes": 3.0,  # like requests went to this member
-    "some votes": 1.0,  # the same on a log scale, which tells few from none
-    "nearby": 0.5,  # its share of the nearest evidence
-    "against": -6.0,  # it refused or failed a like request
-    "described": 3.0,  # the request is like its description
-    "described, untried": 4.0,
-    "described, mid-chat": 0.0,
-    "takes over": 1.0,  # like requests made it take over from another member
-    "context": 1.0,  # it was picked after like messages
-    "relation": 1.0,  # like requests stayed with the last speaker, went back, or moved on
-    "continues": 1.0,  # it spoke last, and a user has replied
-    "continues its question": 1.5,
-    "continues its subject": 0.0,
-    "continues against a rival": 0.0,
-    "returns": 0.0,  # it spoke last but one, and a user has replied
-    "repeats": -1.0,  # it spoke last, and nobody has replied
-    "follows form": 1.0,  # it is usually next after code, a result, a question
-    "follows speaker": 1.0,  # it is usually next after this speaker
-    "relation follows form": 1.0,
-    "finishes": 0.0,
+    #                        opening, reply, relay
+    "votes": (7, 5, 2),  # like requests went to this member
+    "some votes": (2, 1, 0),  # the same on a log scale, which tells few from none
+    "nearby": (0.5, 0.5, 0),  # its share of the nearest evidence
+    "against": (-15, -15, -8),  # it refused or failed a like request
+    "described": (2, 4, 1),  # the request is like its description
+    "described, untried": (7, 4, 1),
+    "takes over": (0, 4, 0),  # like requests made it take over from another member
+    "votes in context": (0, 2, 1),  # those of the requests that came after like messages
+    "takes over as described": (0, 2, 0),
+    "context": (0, 3, 1),  # it was picked after like messages
+    "relation": (0, 4, 1),  # like requests stayed with the last speaker, went back, or moved on
+    "spoke last": (0, 2.5, -1),
+    "asked the question": (0, 2, 0),
+    "stays on its subject": (0, 1, 0),
+    "stays against a rival": (0, -1, 0),
+    "spoke before": (0, 1, 0),
+    "follows form": (0, 0, 2),  # it is usually next after code, a result, a question
+    "follows speaker": (0, 0, 2),  # it is usually next after this speaker
+    "relation follows form": (0, 0, 2),
+    "finishes": (0, 0, 0),
 }
+_COLUMNS = {cue: column for column, cue in enumerate(CUES)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,8 @@ class Reading:
     cues: Vector
     """A row for each member asked about, and a column for each cue."""
     near: Neighbours
+    closest: int
+    """The place of the member whose description is most like the request."""
     owner: int | None
     """The number of the member, asked about or not, to whom like requests clearly went."""
 
@@ -49,71 +54,77 @@ def read_cues(
     shelf: Shelf, features: Features, names: Sequence[str], descriptions: Rows, weight: Vector
 ) -> Reading:
     """`descriptions` holds the row of each name's description, and `weight` that of each row."""
-    facts = shelf.facts
-    owners, relations = facts["member"], facts["relation"]
+    owners, relations = shelf.facts["member"], shelf.facts["relation"]
     numbers = owners[descriptions]
     relation = np.full(len(names), Relation.UNHEARD if features.speakers else Relation.OPENS)
     for name in {*features.speakers, FINISH}.intersection(names):
         relation[names.index(name)] = Relation.of(name, features.speakers)
 
-    def by_member(rows: Rows | NDArray[np.bool_], amounts: NDArray[np.floating]) -> NDArray[np.floating]:
+    def by_member(rows: Rows | slice, amounts: Amounts) -> Amounts:
         return np.asarray(np.bincount(owners[rows], amounts, shelf.members)[numbers], float)
 
-    def by_relation(rows: Rows | NDArray[np.bool_], amounts: NDArray[np.floating]) -> NDArray[np.floating]:
+    def by_relation(rows: Rows, amounts: Amounts) -> Amounts:
         return np.asarray(np.bincount(relations[rows], amounts, len(Relation))[relation], float)
 
     near = shelf.near_request(features, weight)
     all_votes = np.bincount(owners[near.rows], near.votes, shelf.members)
     votes, closeness = all_votes[numbers], np.square(near.similarity[near.rows])
-    supports, opposes = weight > 0, weight < 0
+    opposed = np.flatnonzero(weight < 0)
     described = 2 * np.sqrt(np.maximum(near.similarity[descriptions], 0))
+    described -= described.sum() / len(names)
+    untried = _FADE / (_FADE + by_member(slice(None), np.abs(weight)))
     cues = {
         "votes": votes,
         "some votes": _log(np.maximum(votes, 0), 0.03),
         "nearby": _log(by_member(near.rows, closeness) / (closeness.sum() + 1e-9), 0.01),
-        "against": np.minimum(by_member(opposes, -weight[opposes] * np.square(near.similarity[opposes])), 1),
+        "against": np.minimum(by_member(opposed, -weight[opposed] * np.square(near.similarity[opposed])), 1),
         "described": described,
-        "described, untried": described * 5 / (5 + by_member(supports, weight[supports])),
+        "described, untried": described * untried,
+        "finishes": np.array([name == FINISH for name in names]),
     }
     if features.speakers:
-        last, replied = relation == Relation.LAST, features.form is Form.USER
+        last = relation == Relation.LAST
         takes_over = by_member(near.rows, near.votes * (relations[near.rows] != Relation.LAST)) * ~last
         before = shelf.near_context(features, weight)
         context = by_member(before.rows, before.votes)
-        same_form = supports & (facts["form"] == features.form) & (facts["speaker"] >= 0)
-        same_speaker = same_form & (facts["speaker"] == shelf.number(features.speakers[0]))
-        sharing = np.bincount(relation)[relation]
         cues |= {
-            "described, mid-chat": described,
             "takes over": takes_over,
+            "votes in context": by_member(near.rows, near.votes * before.similarity[near.rows]),
+            "takes over as described": takes_over * described,
             "context": context,
             "relation": by_relation(near.rows, near.votes),
-            "follows form": _habit(by_member(same_form, weight[same_form])) * (not replied),
-            "follows speaker": _habit(by_member(same_speaker, weight[same_speaker])) * (not replied),
-            "relation follows form": _habit(by_relation(same_form, weight[same_form]) / sharing)
-            * (not replied),
-            "finishes": relation == Relation.FINISHES,
+            "spoke last": last,
+            "asked the question": last * features.answers_question,
+            "stays on its subject": last * context,
+            "stays against a rival": last * takes_over.max(),
+            "spoke before": relation == Relation.PREVIOUS,
         }
-        if replied:
-            cues |= {
-                "continues": last,
-                "continues its question": last * features.answers_question,
-                "continues its subject": last * context,
-                "continues against a rival": last * takes_over.max(),
-                "returns": relation == Relation.PREVIOUS,
-            }
-        else:
-            cues["repeats"] = last
+    if features.occasion is Occasion.RELAY:
+        same_form = np.flatnonzero((weight > 0) & (shelf.facts["form"] == features.form))
+        same_speaker = same_form[shelf.facts["speaker"][same_form] == shelf.number(features.speakers[0])]
+        alike = by_relation(same_form, weight[same_form]) / np.bincount(relation)[relation]
+        cues |= {
+            "follows form": _habit(by_member(same_form, weight[same_form]), weight[same_form].sum(), untried),
+            "follows speaker": _habit(
+                by_member(same_speaker, weight[same_speaker]), weight[same_speaker].sum(), untried
+            ),
+            "relation follows form": _habit(alike, alike.sum(), untried),
+        }
     matrix = np.zeros((len(names), len(CUES)), np.float32)
-    for column, cue in enumerate(CUES):
-        if cue in cues:
-            matrix[:, column] = cues[cue]
-    return Reading(matrix, near, int(all_votes.argmax()) if all_votes.max() > 0.5 else None)
+    for cue, values in cues.items():
+        matrix[:, _COLUMNS[cue]] = values
+    owner = int(all_votes.argmax()) if all_votes.max() > 0.5 else None
+    return Reading(matrix, near, int(described.argmax()), owner)
 
 
-def _log(share: NDArray[np.floating], floor: float) -> NDArray[np.floating]:
+_FADE = 5
+
+
+def _log(share: Amounts, floor: float) -> Amounts:
     return np.log(share + floor) / 2
 
 
-def _habit(counts: NDArray[np.floating]) -> NDArray[np.floating]:
-    return _log(counts / (counts.sum() + 2), 0.05)
+def _habit(counts: Amounts, total: float, untried: Amounts) -> Amounts:
+    """How often each member came next. The turns of members who are not here go to those with no past."""
+    unclaimed = total - counts.sum() + 2
+    return _log((counts + unclaimed * untried / untried.sum()) / (total + 2), 0.002)

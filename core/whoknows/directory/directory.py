@@ -8,7 +8,7 @@ import numpy as np
 
 from whoknows.directory.calibration import Calibration
 from whoknows.directory.cues import CUES, Reading, read_cues
-from whoknows.directory.features import Features, Vector
+from whoknows.directory.features import Features, Occasion, Vector
 from whoknows.directory.shelf import Neighbours, Shelf
 from whoknows.directory.watch import Watch
 from whoknows.fold.traces import Entry, Kind
@@ -21,7 +21,7 @@ CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
 
 _FEWEST_PICKS = 12
-_FAMILIAR = 0.2
+_FAMILIAR, _BOLDNESS = 0.15, 2
 _CLUES = 3
 _MOST_REBUILT = 300
 
@@ -52,8 +52,7 @@ class Assessment:
     """Why the scores are not to be relied on, however high."""
     suspect: bool
     """Whether the selector has lately overruled the leader more than it should."""
-    by_meaning: bool
-    """Whether the encoder had a part in the scores."""
+    features: Features
     cues: Vector
 
     @property
@@ -79,7 +78,8 @@ class Directory:
     def __init__(self, priors: Mapping[str, Sequence[Features]], since: Mapping[str, int]) -> None:
         self.watch = Watch(since)
         self._shelf = Shelf()
-        self._by_words, self._by_meaning = Calibration(), Calibration()
+        self._by_words = [Calibration(occasion) for occasion in Occasion]
+        self._by_meaning = [Calibration(occasion) for occasion in Occasion]
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
         self._changes: list[Entry] = []
         self._features: dict[str, Features] = {}
@@ -119,10 +119,10 @@ class Directory:
     def assess(self, features: Features, names: Sequence[str]) -> Assessment:
         """Score `names` by meaning and n-grams, or by n-grams alone if `features` has no meaning."""
         reading = self._read(features, names, self._shelf.facts["weight"])
-        calibration = self._by_words if features.meaning is None else self._by_meaning
+        calibration = self._calibration(features)
         chances = calibration.chances(reading.cues)
         leader = names[int(chances.argmax())]
-        closest = names[int(reading.cues[:, list(CUES).index("described")].argmax())]
+        closest = names[reading.closest]
         clues = self._clues(reading.near)
         nearness = max((clue.similarity for clue in clues.get(leader, ()) if clue.weight > 0), default=0.0)
         # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
@@ -130,7 +130,7 @@ class Directory:
         doubt = None
         if len(calibration) < _FEWEST_PICKS:
             doubt = "too few picks so far"
-        elif new_subject and nearness < _FAMILIAR:
+        elif new_subject and 1 - chances.max() > _BOLDNESS * (nearness - _FAMILIAR):
             doubt = "unlike any request seen before"
         elif self.watch.is_untried(leader):
             doubt = f"{leader} is untried"
@@ -146,7 +146,7 @@ class Directory:
             nearness=nearness,
             doubt=doubt,
             suspect=self.watch.suspects(leader),
-            by_meaning=features.meaning is not None,
+            features=features,
             cues=reading.cues,
         )
 
@@ -155,24 +155,28 @@ class Directory:
         weight = self._shelf.facts["weight"].copy()
         if (own := self._shelf.row(without, picked)) is not None:
             weight[own] = 0
-        by_words = cues = self._read(replace(features, meaning=None), names, weight).cues
-        calibration = self._by_words
-        if features.meaning is not None:
-            cues, calibration = self._read(features, names, weight).cues, self._by_meaning
-        chances = calibration.chances(cues)
+        examples = []
+        for view in (replace(features, meaning=None), features)[: 1 if features.meaning is None else 2]:
+            reading, calibration = self._read(view, names, weight), self._calibration(view)
+            examples.append(calibration.example(reading.cues, names.index(picked)))
+        chances = calibration.chances(reading.cues)
         return Lesson(
-            by_words=self._by_words.example(by_words, names.index(picked)),
-            by_meaning=None if cues is by_words else calibration.example(cues, names.index(picked)),
+            by_words=examples[0],
+            by_meaning=None if features.meaning is None else examples[1],
             choices=len(names),
             leader=names[int(chances.argmax())],
-            closest=names[int(cues[:, list(CUES).index("described")].argmax())],
+            closest=names[reading.closest],
             risk=1 - float(chances.max()) * (1 - calibration.noise),
         )
 
     def rehearse(self, by_words: Assessment, member: str) -> None:
         """Show the n-grams whom meaning chose, so that they learn when the encoder can be spared."""
         names = list(by_words.scores)
-        self._by_words.add(self._by_words.example(by_words.cues, names.index(member)), len(names))
+        calibration = self._calibration(by_words.features)
+        calibration.add(calibration.example(by_words.cues, names.index(member)), len(names))
+
+    def _calibration(self, features: Features) -> Calibration:
+        return (self._by_words if features.meaning is None else self._by_meaning)[features.occasion]
 
     def _read(self, features: Features, names: Sequence[str], weight: Vector) -> Reading:
         descriptions = np.array([self._descriptions[name] for name in names])
@@ -181,7 +185,7 @@ class Directory:
     def _is_newcomer(self, name: str, reading: Reading) -> bool:
         """Whether a member who has not had its chance is described much like the request."""
         return (
-            self.watch.is_untried(name) and reading.near.similarity[self._descriptions[name]] > _FAMILIAR / 3
+            self.watch.is_untried(name) and reading.near.similarity[self._descriptions[name]] > _FAMILIAR / 2
         )
 
     def _put_priors(self, name: str) -> int:
@@ -198,9 +202,10 @@ class Directory:
         return self.lesson(self._features[entry.request], list(self._priors), entry.member, entry.request)
 
     def _take(self, pick: Entry, lesson: Lesson) -> None:
-        self._by_words.add(lesson.by_words, lesson.choices)
+        occasion = self._features[pick.request].occasion
+        self._by_words[occasion].add(lesson.by_words, lesson.choices)
         if lesson.by_meaning is not None:
-            self._by_meaning.add(lesson.by_meaning, lesson.choices)
+            self._by_meaning[occasion].add(lesson.by_meaning, lesson.choices)
         self.watch.note(pick.picks, pick.member, lesson.leader, lesson.closest, lesson.risk)
 
     def _clues(self, near: Neighbours) -> dict[str, tuple[Clue, ...]]:

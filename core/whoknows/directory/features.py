@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 from itertools import pairwise
 from zlib import crc32
@@ -19,7 +20,19 @@ Vector = NDArray[np.float32]
 WORDS, CONTEXT = 1024, 512
 """How many buckets the n-grams of a request, and of the messages before it, are hashed into."""
 _CHARACTERS = 1000
+_FADE, _OWN = 0.75, 0.5
 _CONTEXT_MESSAGES = 6
+
+
+class Occasion(IntEnum):
+    """Turns that are chosen on such different grounds that each kind is calibrated apart."""
+
+    OPENING = 0
+    """No member has spoken."""
+    REPLY = 1
+    """A user has answered a member."""
+    RELAY = 2
+    """A member, or its tool, spoke last."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,6 +45,12 @@ class Features:
     speakers: tuple[str, ...] = ()
     """The members who had spoken, the latest first."""
     answers_question: bool = False
+
+    @property
+    def occasion(self) -> Occasion:
+        if not self.speakers:
+            return Occasion.OPENING
+        return Occasion.REPLY if self.form is Form.USER else Occasion.RELAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +72,8 @@ class Request:
     def features(self) -> Features:
         words = ngrams(self.text)
         if not (turn := self.turn):
-            return Features(words, _context(()))
-        earlier = [message.text for message in turn.history[-2 : -2 - _CONTEXT_MESSAGES : -1]]
+            return Features(words, _context([self.text]))
+        earlier = [message.text for message in turn.history[: -2 - _CONTEXT_MESSAGES : -1]]
         return Features(words, _context(earlier), None, turn.form, turn.speakers[:12], turn.answers_question)
 
     def showable(self) -> dict[int, str]:
@@ -85,5 +104,5 @@ def _word_grams(word: str) -> tuple[int, ...]:
 def _context(latest_first: Sequence[str]) -> Vector:
     total = np.zeros(WORDS, np.float32)
     for distance, text in enumerate(latest_first):
-        total += ngrams(clip(text, _CHARACTERS)) * 0.5**distance
+        total += ngrams(clip(text, _CHARACTERS)) * (_FADE ** (distance - 1) if distance else _OWN)
     return unit(total.reshape(-1, CONTEXT).sum(axis=0))

@@ -9,6 +9,7 @@ from whoknows.fold.prose import read_naming, read_prose
 from whoknows.fold.transcript import Message, digest
 from whoknows.names import resolve
 
+_CODE = re.compile(r"^ *```(?!(?:plain)?text|markdown|json|output)\w+", re.MULTILINE)
 _TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
 
 
@@ -88,7 +89,7 @@ class Turn:
             return Form.RESULT
         if request.calls:
             return Form.CALL
-        if "```" in request.text:
+        if _CODE.search(request.text):
             return Form.CODE
         return Form.QUESTION if read_prose(request.text).asks else Form.STATEMENT
 

@@ -1,12 +1,12 @@
 """Tells a store that cannot be reached from one that must not be used."""
 
-import apsw
-
 from whoknows.errors import StoreError
 
-_NO_ACCESS = (OSError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError, apsw.BusyError)
+
+class Inaccessible(StoreError):
+    """The fault lies with a disk, its permissions or the way to a server, and may pass."""
 
 
-def is_inaccessible(error: StoreError) -> bool:
-    """Whether the fault lies with the disk or its permissions, and not with what the store holds."""
-    return isinstance(error.__cause__, _NO_ACCESS)
+def is_inaccessible(error: BaseException) -> bool:
+    """Whether the store is out of reach, as opposed to damaged, too new or wrongly named."""
+    return isinstance(error, Inaccessible)
