@@ -1,19 +1,30 @@
 """The one interface to a database, and how a `store=` argument becomes one."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from whoknows.errors import StoreError
+from whoknows.store.access import Inaccessible
 
 Row = tuple[Any, ...]
 T = TypeVar("T")
 
+_FORMS = "Pass a file's path, ':memory:', or a postgresql:// URL as text."
+# A URL that has been through `Path`, or libpq's other form. A file of that name would show the password.
+_MISTAKEN_FOR_A_PATH = re.compile(r"\bpostgres(ql)?:[/\\]|(^|\s)(host|dbname|password)=")
+
 
 class Transaction(Protocol):
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
-        """Run one statement, whose placeholders are `?`, and return its rows."""
+        """Run one statement, whose placeholders are `?`, and return its rows.
+
+        Transactions overlap on PostgreSQL, so end a query with `FOR UPDATE` or the like if a write
+        depends on it. SQLite has one writer at a time, and drops that clause.
+        """
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         """Run one statement once for each row of values."""
@@ -34,8 +45,9 @@ class Database(Protocol):
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
         """Run `work` atomically, and return its result once that is on disk.
 
-        Concurrent writes share a commit, so `work` may run on another caller's thread. It must be
-        brief, and must not call `write`. Without `sync`, a power cut (but not a crash) may undo it.
+        `work` must be brief and must not call `write`. It runs again if it lost a race with another
+        machine. Without `sync`, a power cut or a server's crash may undo it. After a `StoreError` it
+        has been committed either whole or not at all.
         """
 
     def listen(self, wake: Callable[[], None]) -> None:
@@ -46,12 +58,20 @@ class Database(Protocol):
 
 def open_database(store: str | os.PathLike[str] | None) -> Database:
     """Open `store`, or else the one in `WHOKNOWS_STORE`, or else `.whoknows/` in the working folder."""
+    location = os.fspath(store or os.environ.get("WHOKNOWS_STORE") or _default_path())
+    scheme, is_url, _ = location.partition("://")  # The rest may hold a password, and is never shown.
+    if is_url and scheme in ("postgresql", "postgres"):
+        if not find_spec("psycopg"):
+            raise StoreError("A PostgreSQL store needs psycopg. Install whoknows with its `postgres` extra.")
+        from whoknows.store.postgres import Postgres
+
+        return Postgres(location)
+    if is_url:
+        raise StoreError(f"A {scheme}:// store is not supported. {_FORMS}")
+    if _MISTAKEN_FOR_A_PATH.search(location):
+        raise StoreError(f"The store looks like a server's address, but is not a URL. {_FORMS}")
     from whoknows.store.sqlite import SQLite
 
-    location = os.fspath(store or os.environ.get("WHOKNOWS_STORE") or _default_path())
-    scheme, is_url, _ = location.partition("://")
-    if is_url:  # The rest of a URL may hold a password.
-        raise StoreError(f"A {scheme}:// store is not supported. Pass a file's path or ':memory:'.")
     return SQLite(location)
 
 
@@ -61,5 +81,5 @@ def _default_path() -> Path:
         folder.mkdir(mode=0o700, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
     except OSError as error:
-        raise StoreError(f"The store folder {folder} cannot be written: {error}") from error
+        raise Inaccessible(f"The store folder {folder} cannot be written: {error}") from error
     return folder / "store.db"

@@ -1,22 +1,25 @@
 """A store in one SQLite file."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import cast
 
 import apsw
 
 from whoknows.errors import StoreError
+from whoknows.store.access import Inaccessible
 from whoknows.store.database import Row, T, Transaction
 from whoknows.store.doorbell import Doorbell, is_abandoned, ring
-from whoknows.store.group_commit import GroupCommit, Write
 from whoknows.store.sqlite_file import MEMORY, connect, open_file
 
 log = logging.getLogger("whoknows")
+
+_NO_ACCESS = (OSError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError, apsw.BusyError)
 
 
 class Session:
@@ -28,7 +31,7 @@ class Session:
         self.notified = False
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
-        return self.connection.execute(sql, values).fetchall()
+        return self.connection.execute(_without_row_locks(sql), values).fetchall()
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self.connection.executemany(sql, rows)
@@ -43,11 +46,11 @@ class Session:
 class SQLite:
     def __init__(self, path: str) -> None:
         self._path = path if path == MEMORY else str(Path(path).expanduser().absolute())
-        self._group = GroupCommit()
         self._syncing = True
         self._doorbell: Doorbell | None = None
         try:
-            self._writer = Session(open_file(self._path))
+            connection, self._tally = open_file(self._path)
+            self._writer = Session(connection)
             # With a connection of its own, a read never waits for a sync to disk.
             self._reader = self._writer if path == MEMORY else Session(connect(self._path))
         except (apsw.Error, OSError) as error:
@@ -61,13 +64,11 @@ class SQLite:
             raise self._failure(error) from error
 
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
-        write = Write(work, sync)
-        self._group.join(write, self._commit)
-        if isinstance(write.error, apsw.Error):
-            raise self._failure(write.error) from write.error
-        if write.error:
-            raise write.error
-        return cast(T, write.result)
+        try:
+            with self._writer.lock:
+                return self._transact(work, sync)
+        except apsw.Error as error:
+            raise self._failure(error) from error
 
     def listen(self, wake: Callable[[], None]) -> None:
         if self._path == MEMORY:
@@ -95,50 +96,41 @@ class SQLite:
             with session.lock:
                 session.connection.close()
 
-    def _commit(self, batch: list[Write]) -> None:
-        with self._writer.lock:
-            try:
-                listeners = self._transact(batch)
-            except BaseException as error:
-                with suppress(apsw.Error):  # SQLite may have rolled back already.
-                    self._writer.execute("ROLLBACK")
-                ours = isinstance(error, apsw.Error)
-                for write in batch:
-                    write.error = error if ours else StoreError(f"A write to {self._path} was interrupted.")
-                if not ours:
-                    raise
-                return
-        if listeners:
-            ring(listeners)
-
-    def _transact(self, batch: list[Write]) -> list[int]:
-        """Commit the batch, and return the ports of those who should hear of it."""
-        session = self._writer
-        session.notified = False
-        if (sync := any(write.sync for write in batch)) != self._syncing:
-            session.connection.pragma("synchronous", "full" if sync else "normal")
+    def _transact(self, work: Callable[[Transaction], T], sync: bool) -> T:
+        session, connection = self._writer, self._writer.connection
+        if sync != self._syncing:
+            connection.pragma("synchronous", "full" if sync else "normal")
             self._syncing = sync
-        session.execute("BEGIN IMMEDIATE")
-        for write in batch:
-            session.execute("SAVEPOINT work")
-            try:
-                write.result = write.work(session)
-            except Exception as error:
-                if not session.connection.in_transaction:  # A full disk, say, ends the whole batch.
-                    raise
-                write.error = error
-                session.execute("ROLLBACK TO work")
-            session.execute("RELEASE work")
+        session.notified, changes = False, connection.total_changes()
+        try:
+            session.execute("BEGIN IMMEDIATE")
+            result = work(session)
+            is_counted = sync and connection.total_changes() != changes
+            counts = (
+                session.execute("UPDATE commits SET count = count + 1 RETURNING count") if is_counted else []
+            )
+            listeners = session.execute("SELECT port FROM listeners") if session.notified else []
+            session.execute("COMMIT")
+        except BaseException:
+            with suppress(apsw.Error):  # SQLite may have rolled back already.
+                session.execute("ROLLBACK")
+            raise
         own = self._doorbell.port if self._doorbell else 0
-        rows = (
-            session.execute("SELECT port FROM listeners WHERE port <> ?", [own]) if session.notified else []
-        )
-        session.execute("COMMIT")
-        return [port for (port,) in rows]
+        if others := [port for (port,) in listeners if port != own]:
+            ring(others)
+        if counts and self._tally:
+            self._tally.record(*counts[0])
+        return result
 
     def _failure(self, error: Exception) -> StoreError:
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             return StoreError(f"The store {self._path} is damaged ({error}). Restore it, or move it away.")
         if isinstance(error, apsw.ConnectionClosedError):
             return StoreError(f"The store {self._path} is closed.")
-        return StoreError(f"The store {self._path} failed: {error}")
+        kind = Inaccessible if isinstance(error, _NO_ACCESS) else StoreError
+        return kind(f"The store {self._path} failed: {error}")
+
+
+@lru_cache(256)
+def _without_row_locks(sql: str) -> str:
+    return re.sub(r" FOR (UPDATE|NO KEY UPDATE|KEY SHARE)( SKIP LOCKED)?\b", "", sql)

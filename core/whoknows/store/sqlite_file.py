@@ -2,19 +2,17 @@
 
 import time
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 
 import apsw
 
 from whoknows.errors import StoreError
+from whoknows.store.migrations import VERSIONS, is_current, scripts_after
+from whoknows.store.tally import Tally
 
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"whok")
 BUSY_SECONDS = 10
-
-# The scripts that lead to each version, from 1 on. A released entry never changes.
-VERSIONS = (("evidence.sql", "queue.sql", "listeners.sql"),)
 
 # A larger store would open slowly, so its damage is reported when a damaged page is read.
 CHECKED_PAGES = 8192
@@ -26,25 +24,45 @@ def connect(path: str) -> apsw.Connection:
     return connection
 
 
-def open_file(path: str) -> apsw.Connection:
-    """A connection to write with. A file that is refused is left as it was."""
-    if path != MEMORY:
-        Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Never open an existing file here: closing it would drop this process's locks on it.
-        with suppress(FileExistsError):
-            Path(path).touch(mode=0o600, exist_ok=False)
+def open_file(path: str) -> tuple[apsw.Connection, Tally | None]:
+    """A connection to write with, and the file's tally. A file that is refused is left as it was."""
+    tally = None if path == MEMORY else _prepare(Path(path))
     connection = connect(path)
     try:
         version = _version(connection, path)
+        current = is_current(version, path)
         _check(connection)
+        if tally:
+            tally.check(_commits(connection) if version else 0)
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON").fetchall()
-        if version < len(VERSIONS):
+        if not current:
             _migrate(connection, path)
+        if tally:
+            tally.record(_commits(connection))
     except BaseException:
+        # Closing would otherwise fold the log into the file, and delete what could still be rescued.
+        connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         connection.close()
         raise
-    return connection
+    return connection, tally
+
+
+def _prepare(path: Path) -> Tally:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():  # Deleting the file is the way to start again.
+        Tally(str(path)).discard()
+        # Never open an existing file here: closing it would drop this process's locks on it.
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+    tally = Tally(str(path))
+    if not path.stat().st_size:  # Before SQLite sees it, and deletes its log.
+        tally.check(0)
+    return tally
+
+
+def _commits(connection: apsw.Connection) -> int:
+    return int(connection.execute("SELECT count FROM commits").get)
 
 
 def _version(connection: apsw.Connection, path: str) -> int:
@@ -53,11 +71,6 @@ def _version(connection: apsw.Connection, path: str) -> int:
     ).get
     if application != APPLICATION_ID and (application or version or tables):
         raise StoreError(f"The file {path} is another program's database. Give whoknows a file of its own.")
-    if version > len(VERSIONS):
-        raise StoreError(
-            f"The store {path} has schema version {version}, and this release reads up to "
-            f"{len(VERSIONS)}. Upgrade whoknows."
-        )
     return int(version)
 
 
@@ -84,10 +97,10 @@ def _use_write_ahead_log(connection: apsw.Connection) -> None:
 
 def _migrate(connection: apsw.Connection, path: str) -> None:
     connection.execute("BEGIN IMMEDIATE")
-    # Read again under the lock: another process may just have done this.
-    for scripts in VERSIONS[_version(connection, path) :]:
-        for script in scripts:
-            connection.execute((files("whoknows.store") / "schema" / script).read_text("utf-8")).fetchall()
-    connection.pragma("application_id", APPLICATION_ID)
-    connection.pragma("user_version", len(VERSIONS))
+    version = _version(connection, path)  # Again, under the lock: another process may just have done this.
+    if not is_current(version, path):
+        for script in scripts_after(version, "sqlite"):
+            connection.execute(script).fetchall()
+        connection.pragma("application_id", APPLICATION_ID)
+        connection.pragma("user_version", len(VERSIONS))
     connection.execute("COMMIT")
