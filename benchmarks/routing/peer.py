@@ -19,7 +19,7 @@ from .tables import percent, print_table
 
 _OURS, _THEIRS = "whoknows", "semantic-router"
 _TOLERANCES = (0.01, 0.02, 0.03, 0.05)
-_THRESHOLDS = (0.6, 0.8, 0.9, 0.95, 0.98)
+_THRESHOLDS = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
 _ACCURACIES = (0.95, 0.96, 0.97, 0.975, 0.98, 0.99)
 # With "max", top_k changes nothing.
 _SCORINGS = (("max", 1), ("mean", 5), ("sum", 3), ("sum", 5), ("sum", 10), ("sum", 20), ("sum", 40))
