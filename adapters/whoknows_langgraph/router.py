@@ -135,16 +135,19 @@ class Router:
     @property
     def node(self) -> Runnable[Any, Command[str]]:
         """For `add_node`: gives `Command(goto=...)`."""
-        destination, edge = Literal[*self._names, self._end], self.edge  # type: ignore[valid-type]
+        destination = Literal[*self._names, self._end]  # type: ignore[valid-type]
+
+        def jump(state: Any) -> Command[str]:
+            return Command(goto=self.decide(state).member or self._end)
+
+        async def ajump(state: Any) -> Command[str]:
+            return Command(goto=(await self.adecide(state)).member or self._end)
 
         class Node(RunnableLambda[Any, Command[str]]):
             def __call__(self, state: Any) -> Command[destination]:
-                return Command(goto=edge.invoke(state))
+                return self.invoke(state)
 
-        async def ajump(state: Any) -> Command[str]:
-            return Command(goto=await edge.ainvoke(state))
-
-        return Node(lambda state: Command(goto=edge.invoke(state)), ajump, name="whoknows")
+        return Node(jump, ajump, name="whoknows")
 
     def _arrive(self, state: Any, config: RunnableConfig) -> _Visit:
         messages, names = values_of(state)["messages"], self._names

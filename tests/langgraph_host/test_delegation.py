@@ -143,6 +143,14 @@ def test_an_answer_to_work_approved_elsewhere_does_not_approve_the_next(lead, st
     assert len(stage.calls("ledger")) == 1
 
 
+def test_a_run_resumes_after_an_approval_on_the_queue(lead):
+    agent = lead(REFUND, checkpointer=InMemorySaver(), **METERED)
+    lead.tools[0].delegator.queue.approve(
+        agent.invoke(user("Go"), THREAD)["__interrupt__"][0].value["task_id"]
+    )
+    assert answer(agent.invoke(None, THREAD)) == "ledger is done."
+
+
 def test_metered_work_needs_a_name(stage):
     with pytest.raises(UsageError, match="Pass a `name`"):
         delegation_tool(stage.agents(), terms=METERED["terms"])

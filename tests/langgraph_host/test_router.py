@@ -57,6 +57,15 @@ async def test_each_part_goes_to_its_worker_however_the_workers_write(stage, wir
 
 
 @both_ways
+def test_runs_at_the_same_time_do_not_mix(stage, wire):
+    graph = wire(
+        workers(REPLIES["unsigned"]), Router(DESCRIPTIONS, model=stage.boss(), shadow=True, max_turns=2)
+    )
+    states = graph.batch([user("An invoice and a blog post"), user("Some Python")] * 4)
+    assert [*map(replies, states)] == [["ledger is done.", "quill is done."], ["forge is done."]] * 4
+
+
+@both_ways
 def test_a_member_without_a_node_fails_to_compile(stage, wire):
     with pytest.raises(ValueError, match="chef"):
         wire(workers(), Router(DESCRIPTIONS | {"chef": "Menus"}, model=stage.boss()))
