@@ -1,5 +1,10 @@
 """Delegation for CrewAI that loses no work, and a manager that is asked only when it is needed."""
 
+from importlib.util import find_spec
+
+if not find_spec("crewai"):
+    raise ModuleNotFoundError("whoknows_crewai needs CrewAI. Install whoknows with its extra: [crewai].")
+
 from whoknows_crewai.managing import Manager, manager
 from whoknows_crewai.tool import DelegationTool, delegation_tool
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whoknows.blas import one_thread
 from whoknows.directory.directory import Assessment, Directory
 from whoknows.directory.features import Features, Request
 from whoknows.directory.lines import write_lines
@@ -67,7 +68,7 @@ class Memory:
         self, request: Request, choices: Sequence[str], notes: list[str], *, encode: bool
     ) -> Assessment:
         features = self._features(request, notes) if encode else request.features()
-        with self._lock:
+        with self._lock, one_thread():
             return self._current(notes).assess(features, choices)
 
     def rehearse(self, by_words: Assessment, member: str) -> None:
@@ -77,7 +78,7 @@ class Memory:
 
     def write(self, drafts: Sequence[Draft], notes: list[str]) -> bool:
         """Store those of `drafts` that are new and count. Returns whether the store took them."""
-        with self._lock:
+        with self._lock, one_thread():
             if not (drafts := self._worth_writing(drafts, notes)):
                 return True
             try:

@@ -33,6 +33,7 @@ def kinds(*messages):
         "I don't handle payments; try a colleague.",
         "Unfortunately that's not something I can help with.",
         "抱歉，这不在我的职责范围内。",
+        "That falls beyond the scope of what I do.",
         "!defer",
     ],
 )
@@ -76,9 +77,16 @@ def test_users_and_tools_write_no_markers():
 def test_a_tool_result_counts_for_its_caller_whoever_ran_it():
     call = calls("forge", "run")
     assert traces(ASK, call, result("42", name="boss")) == {(Kind.DEPOSIT, "forge", None)}
-    for failure in (result("no", is_error=True), result("Error: no such table"), result("KeyError: 'a'")):
+    for failure in (
+        result("no", is_error=True),
+        result("Error: no such table"),
+        result("KeyError: 'a'"),
+        result('{\n "success": false}'),
+        result("404 Not Found"),
+    ):
         assert traces(ASK, call, failure) == {(Kind.OBJECTION, "forge", None)}
-    assert kinds(ASK, call, result('{"error": null, "rows": 3}')) == {Kind.DEPOSIT}
+    for success in ('{"error": null, "rows": 3}', "12 passed, 0 failed", "No errors."):
+        assert kinds(ASK, call, result(success)) == {Kind.DEPOSIT}
 
 
 def test_the_output_of_code_counts_for_its_author():

@@ -67,7 +67,7 @@ class Calibration:
         present = np.arange(min(choices.max(), RIVALS)) < choices[:, None]
         cues = np.zeros((*present.shape, len(CUES)), np.float32)
         cues[present] = np.concatenate([example for example, _ in self._examples])
-        for _ in range(20):
+        for _ in range(30):
             chances, kept = self._predict(cues, present)
             meant = (1 - self.noise) * chances[:, 0] + 1e-12
             meant /= meant + self.noise * (1 - chances[:, 0]) / (choices - 1)
@@ -75,9 +75,11 @@ class Calibration:
 
             gaps = cues - chances[:, None, :] @ cues
             spread = (gaps * np.sqrt(chances * kept * meant[:, None])[..., None]).reshape(-1, len(CUES))
-            self._covariance = np.linalg.inv(spread.T @ spread + np.eye(len(CUES)) / _SPREAD**2)
-            step = self._covariance @ (meant @ gaps[:, 0] - (self._weights - self._prior) / _SPREAD**2)
+            # Half steps: a sure fit sees no errors and so no curvature, and full ones would swing for ever.
+            curvature = spread.T @ spread + np.eye(len(CUES)) / _SPREAD**2
+            self._covariance = np.linalg.inv((np.linalg.inv(self._covariance) + curvature) / 2)
+            step = self._covariance @ (meant @ gaps[:, 0] - (self._weights - self._prior) / _SPREAD**2) / 2
             self._weights += step / max(1, np.abs(step).max())
-            if np.abs(step).max() < 0.2:
+            if np.abs(step).max() < 0.1 and abs(np.trace(self._covariance @ curvature) - len(CUES)) < 0.2:
                 break
         self._unfitted = 0

@@ -30,40 +30,58 @@ _COURTESY = re.compile(
     r"\W*(?:(?:i'm |i am )?(?:so |very )?sorry|(?:my )?apologies|i apologi[sz]e|thanks|thank you|hi|hello|no"
     r"|hmm+|wait|抱歉|对不起)\b[^,;:]{0,30}"
 )
+_REMIT = r"""(?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
+    |capabilit|abilit|purview|knowledge|lane|dut[yi]|competenc|skill|forte|thing\b)"""
+_WITHIN = r"(?:\ really|\ quite)?(?:\ fall)?(?:\ in|\ within|\ under|\ part\ of)?"
 _REFUSAL = re.compile(
-    r"""
-      \b(?:outside|out\ of|beyond|not(?:\ really)?(?:\ in|\ within|\ part\ of)?|isn't(?:\ really|\ in)?)
-        \ (?:of\ )?(?:the\ scope\ of\ )?my\ (?:\w+\ )?
-        (?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
-          |capabilit|purview|knowledge)
-    | \b(?:outside|beyond)\ (?:of\ )?what\ i\ (?:can\ )?(?:do|handle|cover|help)
-    | \bi(?:\ can't|\ can\ ?not|(?:'m|\ am)\ (?:not\ able|unable)\ to|\ won't\ be\ able\ to)
-        \ (?:really\ )?(?:help(?!\ but|\ noticing|\ thinking)|assist|handle|do\ (?:that|this)|answer)\b
+    rf"""
+      \b(?:outside|out\ of|beyond|not{_WITHIN})
+        \ (?:of\ )?(?:the\ \w+\ of\ )?(?:my\ (?:\w+\ )?{_REMIT}
+          |what\ i(?:'m|\ am|\ can|\ do|\ handle|\ cover)\b)
+    | n't{_WITHIN}\ my\ (?:\w+\ )?{_REMIT}
+    | \bout\ of\ scope\ for\ me\b
+    | \bi(?:\ can't|\ can\ ?not|\ won't\ be\ able\ to|\ (?:don't|do\ not)\ (?:think\ i\ can|know\ how\ to)
+        |(?:'m|\ am)\ (?:unable|not\ (?:able|equipped|qualified|set\ up|designed|in\ a\ position))\ to
+        |\ (?:don't|do\ not)\ have\ the\ (?:ability|tools|means|expertise|knowledge|capability)\ to)
+        \ (?:really\ )?(?:help(?!\ but|\ noticing|\ thinking)|assist|handle|do\ (?:that|this)|answer|advise)\b
     | \bi\ (?:don't|do\ not)\ (?:handle|deal\ with|cover)\b
-    | \b(?:not|isn't)\ something\ (?:that\ )?i(?:\ can|'m\ able\ to)?\ (?:help|assist|handle|do)\b
-    | \bi(?:'m|\ am)\ not\ the\ (?:right|best)\ (?:one|person|agent|member|assistant|specialist)
-    | \b(?:you've|you\ have)\ (?:got|reached)\ the\ wrong\ (?:person|agent|department)
-    | (?:不在|不属于|不是|超出了?)我的?.{0,6}(?:范围|领域|职责|专长) | 我(?:无法|不能|没法)(?:帮|处理|协助)
+    | \bi\ (?:can\ )?only\ (?:handle|deal\ with|help\ with)\b
+    | (?:\bnot|n't)\ something\ (?:that\ )?i(?:\ can|'m\ able\ to)?\ (?:help|assist|handle|do|deal|cover)\b
+    | \bi(?:'m|\ am)\ (?:probably\ )?(?:not\ the\ (?:right|best)|the\ wrong)
+        \ (?:one|person|agent|member|assistant|specialist|fit)
+    | \byou(?:'ve|\ have)\ (?:got|reached|come\ to)\ the\ wrong\ (?:person|agent|department|place|desk)
+    | \b(?:someone\ else|another\ (?:agent|member|team)|a\ colleague)
+        \ (?:is|would\ be)\ better\ (?:suited|placed)
+    | (?:不在|不属于|不是|超出了?)我的?.{{0,6}}(?:范围|领域|职责|专长) | 我(?:无法|不能|没法)(?:帮|处理|协助)
     """,
     re.VERBOSE,
 )
 _CONDITION = re.compile(r"\b(?:without|unless|until|if|yet|but i (?:can|will|have|did)\b)")
+_ANSWER = r"(?:answer|reply|result|figure|total|number|calculation|claim|code|query|analysis|information)"
 _CORRECTION = re.compile(
-    r"""
-      \b(?:that|this|it|you|(?:your|the|that|\w+'s)\ (?:\w+\ )?
-          (?:answer|result|figure|total|number|calculation|claim|code|query|analysis))
-        (?:'s|'re|\ is|\ are|\ was|\ looks|\ seems)
-        \ (?:still\ |actually\ |simply\ )?(?:wrong|incorrect|mistaken|false|not\ (?:right|correct|true))\b
-    | \b(?:that|this)\ isn't\ (?:right|correct|true)\b | \bnot\ what\ i\ (?:asked|wanted|meant)\b
-    | \b(?:that|this|it)\ (?:still\ )?(?:didn't|did\ not)\ (?:work|help|fix)\b
-    | \bi\ disagree\b | \byou\ made\ (?:a\ mistake|an\ error)\b | ^\W*(?:wrong|incorrect)[.,!:]
+    rf"""
+      \b(?:that|this|it|you|(?:your|the|that|\w+'s)\ (?:\w+\ )?{_ANSWER})
+        (?: (?:'s|'re|\ is|\ are|\ was|\ looks|\ seems)\ (?:still\ |actually\ |simply\ |just\ )?
+            (?:wrong|incorrect|inaccurate|mistaken|false|not\ (?:quite\ )?(?:right|correct|true|accurate))
+          | \ (?:isn't|can't\ be|doesn't\ (?:look|sound|seem))\ (?:quite\ )?(?:right|correct|true|accurate)
+          | \ (?:still\ )?(?:didn't|did\ not)\ (?:work|help|fix)
+          | \ (?:doesn't|does\ not|didn't|did\ not)\ (?:answer|address) | \ has\ nothing\ to\ do\ with )\b
+    | (?:\bnot|n't)\ (?:at\ all\ )?what\ i\ (?:asked|wanted|meant|needed)\b
+    | \bi\ (?:have\ to\ )?disagree\b | \bi\ don't\ think\ (?:that|this)(?:'s|\ is)\ (?:right|correct)\b
+    | \byou(?:'ve|\ have)?\ (?:made\ (?:a\ mistake|an\ error)|misunderstood|got\ (?:it|that|this)\ wrong)\b
+    | ^\W*(?:wrong|incorrect)(?:\ answer)?[.,!:]
     | 不对[,。!] | (?:你|这)(?:说|算|弄)?错了
     """,
     re.VERBOSE,
 )
 _FAILURE = re.compile(
-    r"\bi (?:failed to|(?:couldn't|could not|was unable to|wasn't able to) (?:complete|finish|do|process))\b"
-    r"|\b(?:something went wrong|i ran into an error|an error occurred|the (?:task|attempt|request) failed)\b"
+    r"""
+      \bi\ (?:tried,?\ but\ (?:i\ )?)?(?:failed\ to|(?:couldn't|could\ not|was\ unable\ to|wasn't\ able\ to
+        |was\ not\ able\ to|didn't\ manage\ to)\ (?:complete|finish|do|process|carry|work\ out|figure))\b
+    | \b(?:something\ went\ wrong|i\ (?:ran\ into|hit|got|encountered)\ an\ error|an\ error\ occurred)\b
+    | \b(?:the|my)\ (?:task|attempt|request|operation|lookup)\ (?:has\ )?(?:failed|was\ unsuccessful)\b
+    """,
+    re.VERBOSE,
 )
 _HANDS_OVER = re.compile(
     r"(?:\b(?:hand|pass|forward|transferr?|delegat|rout|escalat|turn)(?:e|ing)?"

@@ -19,7 +19,17 @@ _MOST_PARTS = 64
 
 # Code executors speak as members, but what they say is a program's output.
 _EXIT_CODE = re.compile(r"exitcode: (-?\d+)")
-_TOOL_ERROR = re.compile(r"\W*(?:\w*error\b(?!s?\W+(?:null|none|false|0)\b)|traceback \(most recent)", re.I)
+# Most hosts do not flag a failed result. One that failed says so at once.
+_TOOL_ERROR = re.compile(
+    r"""
+      .{0,60}? (?<!no\ )(?<!0\ )(?<!without\ ) \b
+      (?: (?:\w*error|\w*exception|failed|failure)\b (?!\W+(?:null|none|false|0)\b|\W*(?:""|\[\]))
+        | traceback\ \(most | not\ found | timed\ out | (?:access|permission)\ denied
+        | unauthori[sz]ed | forbidden | no\ such\b | unable\ to\b
+        | (?:success|ok)\W+false | (?:http|status|status_code|code)\W+[45]\d\d\b )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +125,7 @@ def _read(raw: object, number: int, previous: Message | None, names: Collection[
     if given_role == "user" or (given_role is None and speaker is None):
         role = "user"
     elif given_role in ("tool", "function"):
-        role, failed = "tool", failed or bool(_TOOL_ERROR.match(text))
+        role, failed = "tool", failed or bool(_TOOL_ERROR.match(" ".join(text[:200].split())))
         # The name on a result is the executor's or the tool's. In the second case the caller ran it.
         speaker = speaker or (previous.speaker if previous else None)
     elif exit_code := _EXIT_CODE.match(text):

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from whoknows_cli import app
+
+
+def demo(*arguments):
+    return CliRunner().invoke(app, ["demo", *arguments], catch_exceptions=False)
+
+
+def test_the_demo_shows_selector_calls_falling():
+    output = demo("--requests", "100").stdout
+    rows = [line.split() for line in output.splitlines() if line[:1].isdigit()]
+    assert [row[1] for row in rows] == ["20"] * 5
+    assert int(rows[-1][2]) < int(rows[0][2]) / 2
+    assert "scripted" in output and "ledger: Invoices" in output
+    assert not Path(".whoknows").exists()
+
+
+def test_the_demo_runs_on_a_server(model_server):
+    model_server.script = lambda request: "ledger"
+    output = demo("--requests", "5", "--base-url", model_server.url, "--model", "small").stdout
+    assert "scripted" not in output
+    assert len(model_server.calls_to("small")) == 1 + 4 * 5
+    assert "NO_SUCH_KEY is not set" in demo("--api-key-env", "NO_SUCH_KEY").stderr
+
+
+def test_a_server_that_fails_is_a_plain_error(model_server):
+    model_server.script = lambda request: 404
+    outcome = demo("--base-url", model_server.url, "--model", "small")
+    assert (outcome.exit_code, "small did not answer" in outcome.stderr) == (1, True)

@@ -1,0 +1,95 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_ext.models.replay import ReplayChatCompletionClient
+from typer.testing import CliRunner
+
+from chat import MEMBERS, calls, requests, result, says, user
+from whoknows import Team
+from whoknows_cli import app, logs
+
+LINES = [json.dumps({"messages": [user(text), says(member, "Done.")]}) for text, member in requests(40)]
+LOG = "\n".join(LINES).encode()
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def replay(content, *options, name="log.jsonl", members=None):
+    Path(name).write_bytes(content)
+    Path("members.json").write_bytes(members or json.dumps(MEMBERS).encode())
+    return cli("replay", name, "--members", "members.json", *options)
+
+
+def test_replay_reports_savings_and_agreement_and_keeps_nothing():
+    turns, saved, agreed = replay(LOG).stdout.splitlines()
+    assert turns.split() == ["Turns:", "40"]
+    assert 15 < int(saved.split()[3]) <= 28
+    assert agreed.endswith("100.0% of all turns, 100.0% of those decided alone")
+    assert not Path(".whoknows").exists()
+
+
+def test_a_log_as_people_save_it_gives_the_same_result():
+    clean = replay(LOG).stdout
+    assert replay(gzip.compress(LOG), name="log.jsonl.gz").stdout == clean
+    windows = b"\xef\xbb\xbf" + LOG.replace(b"\n", b"\r\n\r\n") + b"\r\n"
+    assert replay(windows, members=b"\xef\xbb\xbf" + json.dumps(MEMBERS, indent=2).encode()).stdout == clean
+
+
+def test_learning_warms_the_team_and_the_directory_shows_it():
+    assert cli("directory").stdout == "No team has used this store yet.\n"
+    replay(LOG, "--learn")
+    with Team(MEMBERS) as team:
+        assert team.route([user(requests(1)[0][0])]).reason == "directory"
+    shown = cli("directory").stdout
+    assert shown.startswith("boss+forge+ledger+quill: ") and "\n  ledger: Invoices and refunds" in shown
+    assert "no team named 'sales'" in cli("directory", "--name", "sales").stderr
+
+
+def test_conversations_may_bring_their_own_members_and_a_tool_call_is_one_turn():
+    messages = [user("Refund it"), calls("a", "refund"), result("ok"), says("a", "Done."), says("x", "Hi")]
+    lines = [json.dumps({"members": {"a": "Refunds", other: "Else"}, "messages": messages}) for other in "bc"]
+    Path("log.jsonl").write_text("\n".join(lines))
+    outcome = cli("replay", "log.jsonl")
+    assert outcome.stdout.split()[:2] == ["Turns:", "2"]
+    assert "left out: ['x']" in outcome.stderr
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+async def test_a_saved_autogen_state_is_a_log(indent):
+    agents = [AssistantAgent(name, ReplayChatCompletionClient(["Done."])) for name in MEMBERS]
+    await (chat := RoundRobinGroupChat(agents, max_turns=3)).run(task="Refund my order")
+    state = json.dumps(await chat.save_state(), indent=indent).encode()
+    assert replay(state, name="state.json").stdout.split()[:2] == ["Turns:", "3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (LOG + b'\n\n{"messages": [', {}, "log.jsonl, line 42: not valid JSON"),
+        (LOG + b"\n[1]", {}, "log.jsonl, line 41: expected"),
+        (b'{"messages": "hi"}', {}, 'line 1: "messages" must be a list'),
+        (b'{"agent_states": {}}', {}, "line 1: this is not a saved AutoGen group chat"),
+        (LOG.decode().encode("utf-16"), {}, "line 1: not UTF-8 text"),
+        (gzip.compress(LOG)[:-20], {"name": "log.gz"}, "not a whole gzip file"),
+        (b"[" * 10**5, {}, "line 1: maximum recursion"),
+        (b"", {}, "no turn to replay"),
+        (LOG, {"members": b'{"a": "", "A": ""}'}, "members.json: The members 'a' and 'A'"),
+        (LOG, {"members": b'{"a": "x",\n"a": "y"}'}, "'a' is given twice"),
+        (LOG, {"members": b'["a"]'}, "members.json: expected descriptions by name"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_broken_file_is_named_and_nothing_is_learned(content, options, message):
+    outcome = replay(content, "--learn", **options)
+    assert (outcome.exit_code, message in outcome.stderr, Path(".whoknows").exists()) == (1, True, False)
+
+
+def test_a_line_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(logs, "LARGEST_DOCUMENT", 2**20)
+    assert "line 1: more than 1 MB" in replay(gzip.compress(b"x" * 2**25), name="log.gz").stderr
