@@ -38,6 +38,8 @@ class Draft:
     topic: str = ""
     choices: Sequence[str] = ()
     """For a teaching pick, whom it was made from."""
+    corrects: bool = False
+    """Whether it overrules an earlier pick, which then says nothing of how far evidence can be trusted."""
 
     @property
     def request(self) -> Request:
@@ -115,7 +117,11 @@ class Memory:
             request, conversation = draft.request, digest(draft.turn.conversation)
             features, showable = self._features(request, notes), request.showable()
             lesson = (
-                self._current(notes).lesson(features, draft.choices, draft.member) if draft.choices else None
+                self._current(notes).lesson(
+                    features, draft.choices, draft.member, request.key * draft.corrects
+                )
+                if draft.choices
+                else None
             )
             records.append(Record(draft.entry, conversation, features, tuple(showable), lesson))
             for term, word in showable.items():

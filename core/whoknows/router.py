@@ -13,7 +13,7 @@ from whoknows.directory.directory import Assessment
 from whoknows.directory.features import Request
 from whoknows.floor.decision import Bid, Decision, Reason
 from whoknows.floor.ladder import Floor, Question, climb, exclusions
-from whoknows.floor.stopping import parts
+from whoknows.floor.unanswered import unanswered
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.learner import pick, read_messages, says_who_knows
@@ -24,7 +24,7 @@ from whoknows.plugins import Plugins
 from whoknows.store.journal import Journal
 
 _AUDITED = 0.015
-_CARRIED = 0.5
+_CARRIED = 0.7
 _CONVERSATIONS = 4096
 
 
@@ -82,7 +82,10 @@ class Router:
             bids = self._plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
             bids = [bid for bid in bids if _is_sound(bid, turn)]
             if doubt or assessment.leader == FINISH:
-                bids += self._unanswered(turn, notes)
+                bids += unanswered(
+                    turn,
+                    lambda part: self._memory.assess(Request.about(part), turn.members, notes, encode=True),
+                )
         floor = Floor(turn, self._members, excluded, choices, assessment, risk, doubt, bids, _once(notes))
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
@@ -135,22 +138,6 @@ class Router:
         if not doubt and assessment.features.meaning is not None:
             self._memory.rehearse(by_words, assessment.leader)
         return assessment, risk, doubt
-
-    def _unanswered(self, turn: Turn, notes: list[str]) -> Iterator[Bid]:
-        """A bid for each member who seems to own a part of the user's request, and has not answered."""
-        answered = {message.speaker for message in turn.replies} - {None}
-        if not turn.task or not answered or len(clauses := parts(turn.task.text)) < 2:
-            return
-        owners: dict[str, None] = {}
-        for clause in clauses:
-            part = self._memory.assess(Request.about(clause), turn.members, notes, encode=True)
-            if (
-                sum(score for name, score in part.scores.items() if name in answered) < 0.25
-                and part.nearness > 0.1
-            ):
-                owners[part.leader] = None
-        # The earlier a part comes, the stronger its bid.
-        yield from (Bid(name, "unanswered", 0.9 - 0.01 * place) for place, name in enumerate(owners))
 
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
         for name in turn.members if self._plugins.implement("whoknows_veto") else ():

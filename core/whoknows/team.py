@@ -221,7 +221,10 @@ class Team:
                 Kind.CONFIRMATION if right else Kind.REJECTION, decision.member or FINISH, turn, ""
             )
             choices = (*self._names, *[FINISH] * (decision.member is None))
-            self._write(verdict, *([pick(turn, instead, choices, by="host")] if instead else []))
+            self._write(
+                verdict,
+                *([replace(pick(turn, instead, choices, by="host"), corrects=True)] if instead else []),
+            )
 
     def forget(self, *, member: str | None = None, conversation: str | None = None) -> None:
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's."""

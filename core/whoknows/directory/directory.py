@@ -153,8 +153,8 @@ class Directory:
     def lesson(self, features: Features, names: Sequence[str], picked: str, without: str = "") -> Lesson:
         """What the directory makes of a turn, for which `picked` was chosen, `without` its own evidence."""
         weight = self._shelf.facts["weight"].copy()
-        if (own := self._shelf.row(without, picked)) is not None:
-            weight[own] = 0
+        if without:
+            weight[[evidence.request == without for evidence in self._shelf.evidence]] = 0
         examples = []
         for view in (replace(features, meaning=None), features)[: 1 if features.meaning is None else 2]:
             reading, calibration = self._read(view, names, weight), self._calibration(view)

@@ -17,6 +17,7 @@ from whoknows.directory.directory import Assessment
 from whoknows.floor.bids import STRONG
 from whoknows.floor.decision import Bid, Candidate, Decision, Reason
 from whoknows.floor.stopping import stall
+from whoknows.floor.unanswered import POSSIBLE, UNANSWERED
 from whoknows.fold.turn import Turn
 from whoknows.members import Member
 from whoknows.names import FINISH, resolve
@@ -151,7 +152,7 @@ def _rival_bid(floor: Floor) -> str | None:
     leader = floor.assessment and floor.assessment.leader
     for bid in floor.bids:
         # Any part of the request that is still open rules out finishing.
-        binding = bid.strength >= STRONG or (leader == FINISH and bid.reason == "unanswered")
+        binding = bid.strength >= STRONG or (leader == FINISH and bid.reason == UNANSWERED)
         if binding and bid.member != leader and (bid.member in floor.choices or leader == FINISH):
             return f"{bid.member} has a bid ({bid.reason})"
     return None
@@ -166,6 +167,6 @@ def _best_bid(floor: Floor) -> str:
     if FINISH in strength:
         last = floor.turn.messages[-1] if floor.turn.messages else None
         answered = last and last.role != "user" and not (last.calls or last.failed or floor.turn.refusals)
-        is_open = any(bid.member in strength and bid.strength > 0.1 for bid in floor.bids)
+        is_open = any(bid.member in strength and bid.strength > POSSIBLE for bid in floor.bids)
         strength[FINISH] = float("inf") if answered and not is_open else -1
     return max(strength, key=strength.__getitem__)
