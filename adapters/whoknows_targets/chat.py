@@ -1,0 +1,86 @@
+"""Targets that are OpenAI-compatible servers."""
+
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import openai
+
+from whoknows.queue import NotSubmitted
+from whoknows_targets.errors import TargetError
+from whoknows_targets.settings import Settings
+
+CUT_SHORT = "\n\n[The model reached its length limit, so this answer is incomplete.]"
+
+_PATIENCE = 3  # Seconds to connect, and to list models.
+_MOST_MODELS = 50  # A gateway lists hundreds, and the caller would pay to read them.
+_TURNED_AWAY = (429, 503)
+# By name, since releases of openai differ in the HTTP library that they are built on.
+_NEVER_CONNECTED = ("ConnectError", "ConnectTimeout")
+
+
+async def list_models(settings: Settings) -> list[str]:
+    """What the server offers, or nothing if it keeps no list. Raises if it cannot be used."""
+    try:
+        async with _client(settings) as client:
+            return [model.id for model in (await client.models.list(timeout=_PATIENCE)).data[:_MOST_MODELS]]
+    except openai.APIConnectionError as error:
+        raise NotSubmitted(f"Nothing answers at {settings.url}.") from error
+    except openai.AuthenticationError as error:
+        raise TargetError("The server wants a key, or refused this one. Check api_key_env.") from error
+    except (openai.APIError, AttributeError, TypeError, ValueError):
+        return []
+
+
+async def ask_model(settings: Settings, prompt: str, model: str | None, files: Mapping[str, str]) -> str:
+    # The files go first: a server that cuts a long prompt short drops its start.
+    content = "\n\n".join([*(_fenced(name, text) for name, text in files.items()), prompt])
+    model = model or await _usual_model(settings)
+    try:
+        async with _client(settings) as client:
+            reply = await client.chat.completions.create(
+                model=model, messages=[{"role": "user", "content": content}]
+            )
+        answer, ending = reply.choices[0].message.content, reply.choices[0].finish_reason
+    except openai.APIStatusError as error:
+        failure = NotSubmitted if error.status_code in _TURNED_AWAY else TargetError
+        raise failure(f"The server answered with status {error.status_code}: {error.body}") from error
+    except openai.APIConnectionError as error:
+        if type(error.__cause__).__name__ in _NEVER_CONNECTED:
+            raise NotSubmitted(f"Nothing answers at {settings.url}.") from error
+        raise TargetError("The server hung up before it had answered.") from error
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise TargetError(f"The reply is no chat completion. Is {settings.url} the right url?") from error
+    if not (isinstance(answer, str) and answer.strip()):
+        raise TargetError(f"The model gave no text, and stopped for the reason {ending!r}.")
+    return answer + CUT_SHORT * (ending == "length")
+
+
+async def _usual_model(settings: Settings) -> str:
+    offered = settings.models or await list_models(settings)
+    if not settings.models and len(offered) > 1 and settings.cost != "free":
+        raise TargetError("The server has several models that may cost money. Name one in `model`.")
+    return offered[0] if offered else "default"  # A server with one model ignores the name.
+
+
+def _client(settings: Settings) -> openai.AsyncOpenAI:
+    key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else "none"
+    if not key:
+        raise TargetError(f"The variable {settings.api_key_env} is not set in the server's environment.")
+    is_local = urlsplit(settings.url or "").hostname in ("localhost", "127.0.0.1", "::1")
+    client = openai.AsyncOpenAI(
+        base_url=settings.url,
+        api_key=key,
+        max_retries=0,  # The queue decides what may be sent twice, and how long to wait.
+        timeout=openai.Timeout(None, connect=_PATIENCE),
+        # What is meant for this machine must not leave it through a proxy.
+        http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_local, follow_redirects=False),
+    )
+    client.organization = client.project = None  # The environment's are for OpenAI, and no other server.
+    return client
+
+
+def _fenced(name: str, text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"File {name}:\n{fence}\n{text}\n{fence}"

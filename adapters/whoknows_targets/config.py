@@ -1,0 +1,104 @@
+"""Reads whoknows.toml. No error quotes a value, since a key may have been pasted in by mistake."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import islice
+from operator import getitem
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from whoknows import Member, UsageError
+from whoknows_targets.settings import Settings
+
+MOST_BYTES = 64 * 1024
+MOST_TARGETS = 100
+
+# These mean "choose for me" to a delegation.
+_RESERVED = ("auto", "any", "none", "null")
+
+
+def _check_name(name: str) -> str:
+    if not (re.fullmatch(r"[^\s:>]{1,64}", name) and name.isprintable()):
+        raise ValueError("A target's name has up to 64 characters, and no space, colon or >")
+    if name.casefold() in _RESERVED:
+        raise ValueError(f"A target cannot be named {', '.join(_RESERVED)}")
+    return name
+
+
+def _check_roster(targets: dict[str, Settings]) -> dict[str, Settings]:
+    if targets:
+        Member.roster(map(Member, targets))
+    return targets
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    targets: Annotated[
+        dict[Annotated[str, AfterValidator(_check_name)], Settings],
+        Field(max_length=MOST_TARGETS),
+        AfterValidator(_check_roster),
+    ] = {}
+
+
+def read_config(path: Path) -> dict[str, Settings]:
+    """The targets by name, or a `UsageError` that gives the file, the line and the cause."""
+    text = _read(path)
+    try:
+        targets = _File.model_validate(tomllib.loads(text)).targets
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        keys = [key for key in first["loc"] if isinstance(key, str) and key != "[key]"]
+        cause = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if first["type"] == "extra_forbidden":
+            known = Settings.model_fields if len(keys) > 1 else ["[targets.NAME]"]
+            cause = f"There is no such setting. Use {', '.join(known)}"
+        elif first["type"] in ("model_type", "dict_type"):
+            cause = "Start each target with a line such as [targets.local]"
+        raise UsageError(f"{path}, line {_line_of(keys, text)}: {'.'.join(keys)}: {cause}.") from None
+    return {name: _anchored(settings, path.resolve().parent) for name, settings in targets.items()}
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"The configuration {path} cannot be read: {error.strerror}.") from None
+    if len(data) > MOST_BYTES:
+        raise UsageError(f"The configuration {path} is larger than {MOST_BYTES >> 10} KiB.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+
+
+def _line_of(keys: Sequence[str], text: str) -> int:
+    """Where a key is set. tomllib keeps no positions, so this is the line on which renaming it loses it."""
+    for match in islice(re.finditer(rf"(?<!\w){re.escape(keys[-1])}(?!\w)", text), 2 * MOST_TARGETS):
+        with suppress(tomllib.TOMLDecodeError):
+            try:
+                reduce(getitem, keys, tomllib.loads(f"{text[: match.end()]}_{text[match.end() :]}"))
+            except KeyError:
+                return text.count("\n", 0, match.start()) + 1
+    return _line_of(keys[:-1], text) if len(keys) > 1 else 1
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    """A command runs in the workspace, whose own `worker.py` must not stand in for the user's."""
+
+    def anchor(argument: str) -> str:
+        with suppress(OSError):  # Too long for a path.
+            return str(folder / argument) if (folder / argument).is_file() else argument
+        return argument
+
+    command = settings.command
+    return settings.model_copy(update={"command": command and [*map(anchor, command)]})

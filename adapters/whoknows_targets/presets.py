@@ -1,0 +1,68 @@
+"""How to run each coding agent without a terminal, so that it reads only, or edits in one folder only.
+
+Each allows a few tools rather than denying some, because a mode's name cannot be trusted: Gemini's
+`plan` leaves itself when nobody is there to ask, and OpenCode's keeps its shell. None tells its agent to
+trust the workspace, whose own settings can start programs.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_POLICIES = Path(__file__).parent / "policies"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Preset:
+    description: str
+    command: tuple[str, ...]
+    """Reads the task from standard input, and prints only the answer."""
+    reading: tuple[str, ...]
+    editing: tuple[str, ...] | None
+    """None if the program's edits cannot be kept inside its working folder."""
+    resume: tuple[str, ...]
+    """A session's id follows these."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+_OPENCODE_READER = {
+    "mode": "primary",
+    "permission": {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "list": "allow"},
+}
+
+PRESETS = {
+    "claude": Preset(
+        description="Claude Code, a coding agent",
+        command=("claude", "--print", "--setting-sources=user", "--strict-mcp-config"),
+        reading=("--permission-mode=dontAsk", "--tools=Read,Grep,Glob"),
+        editing=("--permission-mode=acceptEdits", "--tools=Read,Grep,Glob,Edit,Write"),
+        resume=("--resume",),
+    ),
+    "codex": Preset(
+        description="Codex, a coding agent",
+        # A rule that allows a command would let it out of the sandbox.
+        command=("codex", "exec", "--skip-git-repo-check", "--ignore-rules", "--color=never"),
+        reading=("--sandbox=read-only",),
+        editing=("--sandbox=workspace-write",),
+        resume=("resume",),
+    ),
+    "gemini": Preset(
+        description="Gemini CLI, a coding agent",
+        command=("gemini", "--output-format=text", "--policy", str(_POLICIES / "gemini-read.toml")),
+        reading=("--approval-mode=default",),
+        editing=("--approval-mode=auto_edit", "--policy", str(_POLICIES / "gemini-edit.toml")),
+        resume=("--resume",),
+    ),
+    "opencode": Preset(
+        description="OpenCode, a coding agent",
+        command=("opencode", "run", "--pure"),
+        reading=("--agent=whoknows-reader",),
+        editing=None,
+        resume=("--session",),
+        env={
+            "OPENCODE_CONFIG_CONTENT": json.dumps({"agent": {"whoknows-reader": _OPENCODE_READER}}),
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        },
+    ),
+}
