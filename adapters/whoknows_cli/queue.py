@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -12,17 +12,14 @@ from typing import Annotated, Any
 
 import typer
 
-from whoknows import StoreError, UsageError
+from whoknows import UsageError
 from whoknows.queue import Delegation, Queue
+from whoknows_cli.terminal import AnyStore, Store, existing_stores, harmless, plain_errors
 
 app = typer.Typer(no_args_is_help=True, help="Look at delegations, and decide those that need a person.")
 
 LARGEST_IMPORT = 256 * 2**20
 
-Store = Annotated[
-    Path | None,
-    typer.Option(exists=True, dir_okay=False, envvar="WHOKNOWS_STORE", help="By default .whoknows/store.db."),
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskId = Annotated[str, typer.Argument(help="A task's id, or its first four or more digits.")]
 
@@ -32,12 +29,13 @@ def list_tasks(
     status: Annotated[str | None, typer.Option(help="Only this status, such as awaiting_approval.")] = None,
     name: Annotated[str | None, typer.Option(help="Only the queue with this name.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9)] = 50,
-    store: Store = None,
+    store: AnyStore = None,
     as_json: AsJson = False,
 ) -> None:
     """List the newest tasks, without their text."""
-    with _opened(store) as queue:
-        tasks = queue.tasks(name=name, status=status, limit=limit)
+    with _opened(store) as queues:
+        tasks = [task for queue in queues for task in queue.tasks(name=name, status=status, limit=limit)]
+    tasks = sorted(tasks, key=lambda task: task.created_at, reverse=True)[:limit]
     if as_json:
         _print_json([task.redacted() for task in tasks])
     elif tasks:
@@ -50,13 +48,12 @@ def list_tasks(
 def show(
     task_id: TaskId,
     content: Annotated[bool, typer.Option("--content", help="Also show its text and result.")] = False,
-    store: Store = None,
+    store: AnyStore = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one task and its timeline."""
-    with _opened(store) as queue:
-        task = _find(queue, task_id)
-    texts = _texts(task) | {"result": task.result} if content else {}
+    with _found(store, task_id) as (_, task):
+        texts = _texts(task) | {"result": task.result} if content else {}
     if as_json:
         timeline = [dict(zip(("at", "status", "reason"), moment, strict=True)) for moment in task.timeline]
         return _print_json(task.redacted() | {"timeline": timeline} | texts)
@@ -68,10 +65,9 @@ def show(
 
 
 @app.command()
-def approve(task_id: TaskId, store: Store = None, as_json: AsJson = False) -> None:
+def approve(task_id: TaskId, store: AnyStore = None, as_json: AsJson = False) -> None:
     """Read a held task, and confirm on a terminal that it may run."""
-    with _opened(store) as queue:
-        task = _find(queue, task_id)
+    with _found(store, task_id) as (queue, task):
         if task.status != "awaiting_approval":
             raise UsageError(f"Cannot approve task {task.task_id[:12]}: its status is {task.status}.")
         if not sys.stdin.isatty():
@@ -82,31 +78,34 @@ def approve(task_id: TaskId, store: Store = None, as_json: AsJson = False) -> No
 
 
 @app.command()
-def deny(task_id: TaskId, store: Store = None, as_json: AsJson = False) -> None:
+def deny(task_id: TaskId, store: AnyStore = None, as_json: AsJson = False) -> None:
     """Refuse a held task, for good."""
-    with _opened(store) as queue:
-        _report(queue.deny(task_id), as_json)
+    with _found(store, task_id) as (queue, task):
+        _report(queue.deny(task.task_id), as_json)
 
 
 @app.command()
-def cancel(task_id: TaskId, store: Store = None, as_json: AsJson = False) -> None:
+def cancel(task_id: TaskId, store: AnyStore = None, as_json: AsJson = False) -> None:
     """End a task that is waiting or running."""
-    with _opened(store) as queue:
-        _report(queue.cancel(task_id), as_json)
+    with _found(store, task_id) as (queue, task):
+        _report(queue.cancel(task.task_id), as_json)
 
 
 @app.command()
-def retry(task_id: TaskId, store: Store = None, as_json: AsJson = False) -> None:
+def retry(task_id: TaskId, store: AnyStore = None, as_json: AsJson = False) -> None:
     """Queue a failed task again. If it had started, this may repeat its effects."""
-    with _opened(store) as queue:
-        _report(queue.retry(task_id), as_json)
+    with _found(store, task_id) as (queue, task):
+        _report(queue.retry(task.task_id), as_json)
 
 
 @app.command()
-def export(file: Path, store: Store = None, as_json: AsJson = False) -> None:
+def export(file: Path, store: AnyStore = None, as_json: AsJson = False) -> None:
     """Write every task, text included, to a new file that only you can read."""
-    with _opened(store) as queue:
-        document = queue.export()
+    with _opened(store) as queues:
+        if len(queues) != 1:
+            choices = " or ".join(existing_stores(store)) or "there is none here"
+            raise UsageError(f"Say which store to export with --store: {choices}.")
+        document = queues[0].export()
         with open(file, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as stream:
             json.dump(document, stream, indent=2)
     _report_count(
@@ -118,11 +117,11 @@ def export(file: Path, store: Store = None, as_json: AsJson = False) -> None:
 def import_tasks(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     name: Annotated[str | None, typer.Option(help="The queue for tasks that name none.")] = None,
-    store: Annotated[Path | None, typer.Option(dir_okay=False, help="Made if it is missing.")] = None,
+    store: Store = None,
     as_json: AsJson = False,
 ) -> None:
     """Add the tasks of an openmaus.delegations.v2 file. Approvals are never imported."""
-    with _opened(store, name) as queue:
+    with plain_errors(), closing(Queue(store=store, name=name)) as queue:
         if file.stat().st_size > LARGEST_IMPORT:
             raise UsageError(f"{file} is larger than {LARGEST_IMPORT >> 20} MiB. Import it in parts.")
         try:
@@ -133,20 +132,23 @@ def import_tasks(
 
 
 @contextmanager
-def _opened(store: Path | None, name: str | None = None) -> Iterator[Queue]:
-    try:
-        with closing(Queue(store=store, name=name)) as queue:
+def _opened(store: str | None) -> Iterator[list[Queue]]:
+    with plain_errors(), ExitStack() as stack:
+        queues = [stack.enter_context(closing(Queue(store=each))) for each in existing_stores(store)]
+        for queue in queues:
             queue.recover()  # Or a dead worker's task would show as running.
-            yield queue
-    except (UsageError, StoreError, OSError) as error:
-        typer.echo(_harmless(str(error)), err=True)
-        raise typer.Exit(1) from error
+        yield queues
 
 
-def _find(queue: Queue, task_id: str) -> Delegation:
-    if task := queue.get(task_id):
-        return task
-    raise UsageError(f"No task has the id {task_id!r}. `whoknows queue list` shows those there are.")
+@contextmanager
+def _found(store: str | None, task_id: str) -> Iterator[tuple[Queue, Delegation]]:
+    with _opened(store) as queues:
+        found = [(queue, task) for queue in queues if (task := queue.get(task_id))]
+        if not found:
+            raise UsageError(f"No task has the id {task_id!r}. `whoknows queue list` shows those there are.")
+        if len(found) > 1:
+            raise UsageError(f"Both stores have a task {task_id}. Give more of the id, or --store.")
+        yield found[0]
 
 
 def _texts(task: Delegation) -> dict[str, Any]:
@@ -193,12 +195,7 @@ def _print_texts(texts: dict[str, Any], *, err: bool = False) -> None:
         if text:
             typer.echo(f"\n{heading}:", err=err)
             for line in str(text).split("\n"):
-                typer.echo(f"  | {_harmless(line)}", err=err)
-
-
-def _harmless(text: str) -> str:
-    """`text` with whatever could steer a terminal spelled out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+                typer.echo(f"  | {harmless(line)}", err=err)
 
 
 def _time(seconds: float) -> str:

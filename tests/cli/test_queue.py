@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from whoknows.queue import Queue, SourceTurn, Target
 from whoknows_cli.queue import app
+from whoknows_cli.terminal import mcp_store
 
 
 def cli(*arguments, **details):
@@ -17,6 +19,12 @@ def cli(*arguments, **details):
 
 def as_json(*arguments):
     return json.loads(cli(*arguments, "--json").stdout)
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    for variable in ("HOME", "XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
 
 
 @pytest.fixture
@@ -34,6 +42,25 @@ def held(queue):
 
 def test_an_empty_store_says_so():
     assert (cli("list").stdout, as_json("list")) == ("No tasks.\n", [])
+    assert list(Path.cwd().iterdir()) == []
+
+
+def test_the_mcp_servers_store_is_found_beside_the_folders_own(held):
+    with Queue([Target("codex", str, cost="metered")], name="mcp", store=mcp_store()) as server:
+        run_id = server.delegate("codex", "Review", turn=SourceTurn("claude")).task_id
+    assert [task["taskId"] for task in as_json("list")] == [run_id, held]
+    assert [task["taskId"] for task in as_json("list", "--store", str(mcp_store()))] == [run_id]
+    assert as_json("deny", run_id[:12])["reason"] == "approval_denied"
+    assert "Say which store" in cli("export", "work.json").stderr
+
+
+@pytest.mark.parametrize("store", ["postgresql://me:SECRET@127.0.0.1:{}/db", "postgresql:/me:SECRET@{}"])
+def test_a_url_is_never_shown(store):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        result = cli("list", "--store", store.format(unused.getsockname()[1]))
+    assert (result.exit_code, "SECRET" in result.output) == (1, False)
+    assert ("does not exist" in result.stderr) == ("://" not in store)
 
 
 def test_text_is_shown_only_when_asked_for_and_cannot_steer_the_terminal(queue, held):
@@ -108,7 +135,7 @@ def test_export_and_import_move_work_to_another_store(held, encoding):
     ],
     ids=range(7),
 )
-def test_bad_input_gets_a_message_and_changes_nothing(command, content, message):
+def test_bad_input_gets_a_message_and_changes_nothing(queue, command, content, message):
     Path("file").write_text(content)
     result = cli(*command)
     assert result.exit_code != 0

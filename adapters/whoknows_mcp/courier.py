@@ -1,0 +1,82 @@
+"""Hands each outcome over once: to a call that asks for it, or into the session that is owed it."""
+
+import time
+from collections.abc import Callable, Container
+
+from whoknows import StoreError
+from whoknows.queue import Delegation, Receipt, SourceTurn
+from whoknows_mcp.desk import Desk
+from whoknows_targets import Brief
+
+SOURCE = "whoknows"  # Not the caller, who cannot delegate to itself.
+LATE_AFTER = 2  # Seconds. A call that is still waiting, in any server, has had its result by then.
+
+# A client cuts a long reply short, and what it cut would have been handed over unread.
+MOST_RESULTS = 20
+MOST_CHARACTERS = 40_000
+
+
+class Courier:
+    def __init__(self, desk: Desk, on_handover: Callable[[Delegation], None]) -> None:
+        self._desk, self._on_handover = desk, on_handover
+        # The caller's own program, where it is one of the targets and can continue a session.
+        homes = [name for name, each in desk.targets.items() if desk.caller in (name, each.agent)]
+        self._home = next((name for name in homes if desk.targets[name].can_resume), None)
+
+    def hand_over(self, task: Delegation) -> bool:
+        """Whether this call is the one that got the outcome."""
+        queue = self._desk.queue
+        if not queue.collect(task.task_id):
+            return False
+        self._on_handover(task)
+        if self._may_resume(task):
+            delivery = self._deliver(task, to=None)
+            if delivery.state == "queued" and (found := queue.get(delivery.task_id)) and not found.attempts:
+                queue.cancel(delivery.task_id)
+        return True
+
+    def late(self, awaited: Container[str]) -> tuple[list[Delegation], bool]:
+        """Hand over the oldest outcomes that no call is waiting for, and say whether there are more."""
+        handed: list[Delegation] = []
+        size = 0
+        for task in self._desk.uncollected():
+            if task.task_id in awaited or not Brief.of(task).wants_result:
+                continue
+            size += len(task.result or "")
+            if handed and (len(handed) == MOST_RESULTS or size > MOST_CHARACTERS):
+                return handed, True
+            try:
+                if self.hand_over(task):
+                    handed.append(task)
+            except StoreError:
+                if handed:  # These will not be offered again, so they must not be lost with the error.
+                    return handed, True
+                raise
+        return handed, False
+
+    def make_round(self) -> None:
+        """Clear away the outcomes that nobody wants, and resume sessions with those that are late."""
+        for task in self._desk.uncollected():
+            if not Brief.of(task).wants_result:
+                self.hand_over(task)
+            elif self._may_resume(task) and time.time() - task.updated_at > LATE_AFTER:
+                delivery = self._deliver(task, to=self._home)
+                if delivery.state == "completed":  # Until then, and after a no, `run_status` still has it.
+                    self.hand_over(task)
+
+    def _may_resume(self, task: Delegation) -> bool:
+        return bool(self._home and Brief.of(task).return_session)
+
+    def _deliver(self, task: Delegation, to: str | None) -> Receipt:
+        """The one delegation that resumes a session with this outcome. With no `to`, only look it up."""
+        outcome = (
+            "Its result is the context below" if task.state == "completed" else f"It failed: {task.reason}"
+        )
+        brief = Brief(reason="A late result", resume=Brief.of(task).return_session)
+        return self._desk.queue.delegate(
+            lambda: to,
+            f"The run {task.task_id}, which you handed to {task.target}, has ended. {outcome}.",
+            turn=SourceTurn.of(SOURCE, task.thread, task.task_id, len(task.timeline)),
+            context=task.result,
+            options=brief.to_options(),
+        )
