@@ -6,7 +6,8 @@ trust the workspace, whose own settings can start programs.
 """
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,14 @@ class Preset:
     resume: tuple[str, ...]
     """A session's id follows these."""
     env: Mapping[str, str] = field(default_factory=dict)
+    extras: Callable[[], list[str]] = list
+    """Arguments that depend on the user's own files."""
+
+
+def _claude_settings() -> list[str]:
+    """`--restricted` skips the user's settings too, and they may say which provider gets the work."""
+    path = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
+    return [f"--settings={path}"] if path.is_file() else []
 
 
 _OPENCODE_READER = {
@@ -34,7 +43,9 @@ _OPENCODE_READER = {
 PRESETS = {
     "claude": Preset(
         description="Claude Code, a coding agent",
-        command=("claude", "--print", "--setting-sources=user", "--strict-mcp-config"),
+        # Without --restricted, a rule of the user's that allows edits would allow them anywhere.
+        command=("claude", "--print", "--restricted", "--strict-mcp-config"),
+        extras=_claude_settings,
         reading=("--permission-mode=dontAsk", "--tools=Read,Grep,Glob"),
         editing=("--permission-mode=acceptEdits", "--tools=Read,Grep,Glob,Edit,Write"),
         resume=("--resume",),

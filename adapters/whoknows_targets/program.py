@@ -30,7 +30,7 @@ def ask_program(
     preset = PRESETS[str(settings.agent)]
     mode = preset.editing if may_edit else preset.reading
     assert mode is not None, "Settings.objection refuses such work."
-    command = [*preset.command, *mode]
+    command = [*preset.command, *preset.extras(), *mode]
     command += [f"--model={model}"] if model else []
     command += [*preset.resume, brief.resume] if brief.resume else []
     # Our words come first, so that a task that starts with a slash is not read as the agent's own command.

@@ -83,11 +83,14 @@ def test_a_preset_edits_only_for_the_kinds_that_may(bench, monkeypatch, agent, r
     echo = "import json, sys; print(json.dumps([sys.argv[1:], sys.stdin.read()]))"
     Path(agent).write_text(f"#!{sys.executable} -I\n{echo}")
     Path(agent).chmod(0o700)
-    monkeypatch.setenv("PATH", str(Path.cwd()))
+    for variable in ("PATH", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    Path("settings.json").write_text("{}")
     brief = Brief(kind="review", models={0: "big"}, resume="s1")
     arguments, prompt = json.loads(bench.run("/clear", brief, agent=agent).result)
     assert (reading in arguments, editing in arguments) == (True, False)
     assert (arguments[-3:], prompt.startswith("Change no files.")) == (["--model=big", resume, "s1"], True)
+    assert (f"--settings={Path.cwd() / 'settings.json'}" in arguments) == (agent == "claude")
     for policy in (argument for argument in arguments if argument.endswith(".toml")):
         assert tomllib.loads(Path(policy).read_text())["rule"][0]["decision"] == "deny"
     task = bench.run("Go", Brief(kind="refactor"), agent=agent)
