@@ -27,10 +27,10 @@ Depth = Annotated[Any, WithJsonSchema({"type": "integer", "minimum": 0})]
 def serve(setup: Setup, wait: float) -> None:
     """Run until the client hangs up."""
     with closing(Desk(setup)) as desk, closing(Tools(desk, wait)) as tools:
-        instructions = words.INSTRUCTIONS
-        if not desk.targets:
-            log.warning(instructions := words.how_to_add_a_target(desk))
+        instructions = words.INSTRUCTIONS if desk.targets else words.how_to_add_a_target(desk)
         server = sdk.Server("whoknows", instructions=instructions, log_level="WARNING")
+        if not desk.targets:
+            log.warning(instructions)  # To standard error, now that the SDK has set logging up.
         _add_tools(server, tools, desk)
         desk.queue.start()
         asyncio.run(_run(server, tools))
