@@ -2,6 +2,7 @@ import asyncio
 import time
 
 import psutil
+from mcp import types
 
 from mcp_host.harness import configure, connect, is_running, release, runs, until, worker
 
@@ -29,6 +30,19 @@ async def test_two_servers_run_a_request_once_and_hand_each_late_result_over_onc
         assert [run["result"] for run in (await restarted.call("run_status"))["results"]] == ["paid did: Go"]
         assert (await restarted.call("run_status"))["results"] == []
         assert (await restarted.call("run_status", run_id=held["run_id"]))["result"] == "paid did: Go"
+
+
+async def test_a_cancelled_call_leaves_a_late_result(store):
+    async with connect(*configure(script=worker("script"))) as client:
+        call = asyncio.create_task(client.delegate("script", "hold"))
+        await until(runs)
+        call.cancel()
+        notice = types.CancelledNotification(params=types.CancelledNotificationParams(requestId=1))
+        await client.session.send_notification(types.ClientNotification(notice))
+        await client.session.send_ping()
+        release()
+        await until(lambda: store.tasks(status="completed"))
+        assert [run["result"] for run in (await client.call("run_status"))["results"]] == ["script did: hold"]
 
 
 async def test_a_killed_server_leaves_no_program_running_and_repeats_nothing(store, monkeypatch):
