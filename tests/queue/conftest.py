@@ -3,6 +3,7 @@ from queue import SimpleQueue
 
 import pytest
 
+from stores import postgres, postgres_url, store  # noqa: F401
 from whoknows.hooks import hookimpl
 from whoknows.queue import Limits, Queue, SourceTurn, Target
 
@@ -61,16 +62,14 @@ def gate(make_queue):
 
 
 @pytest.fixture
-def make_queue(observer):
-    """Makes queues on one store. A keyword that is a function becomes a free target."""
+def make_queue(observer, store):  # noqa: F811
+    """Makes queues on one store, of each kind in turn. A keyword that is a function becomes a free target."""
     queues = []
 
     def make(*targets, name=None, start=True, plugins=(), limits=None, **functions):
         targets = [*targets, *(Target(name, run) for name, run in functions.items())]
         limits = Limits(**{"backoff": 0.001, **(limits or {})})
-        queues.append(
-            Queue(targets, name=name, store="store.db", limits=limits, plugins=[observer, *plugins])
-        )
+        queues.append(Queue(targets, name=name, store=store, limits=limits, plugins=[observer, *plugins]))
         return queues[-1].start() if start else queues[-1]
 
     yield make

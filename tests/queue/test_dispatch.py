@@ -14,7 +14,7 @@ import pytest
 from whoknows.errors import StoreError, UsageError
 from whoknows.hooks import hookimpl
 from whoknows.queue import NotSubmitted, Queue, SourceTurn, Target
-from whoknows.queue.tables import Tables
+from whoknows.queue.tables import OpenTables
 
 
 def echo(job):
@@ -217,14 +217,14 @@ def test_observers_that_raise_change_nothing(make_queue, turn):
 
 
 def test_a_result_survives_a_store_that_fails_for_a_while(make_queue, turn, monkeypatch):
-    update, failures = Tables.update, [StoreError("disk full")] * 3
+    update, failures = OpenTables.update, [StoreError("disk full")] * 3
 
     def flaky(self, task):
         if task.result and failures:
             raise failures.pop()
         update(self, task)
 
-    monkeypatch.setattr(Tables, "update", flaky)
+    monkeypatch.setattr(OpenTables, "update", flaky)
     queue = make_queue(ledger=echo)
     task = queue.wait(*send(queue, turn, "a"))
     assert (task.result, task.attempts, failures) == ("a", 1, [])
@@ -369,6 +369,7 @@ def test_metadata_redaction_keeps_text_out_of_events_logs_and_reprs(make_queue, 
     assert "SECRET" not in f"{observer.events} {caplog.text} {task} {task.request} {task.redacted()}"
 
 
+@pytest.mark.parametrize("store", ["store.db"])
 def test_text_is_erased_with_its_receipt(make_queue, turn):
     with make_queue(ledger=echo, limits={"keep": 0.2}) as queue:
         [task_id] = send(queue, turn, "SECRET")
@@ -378,26 +379,44 @@ def test_text_is_erased_with_its_receipt(make_queue, turn):
     assert b"SECRET" not in Path("store.db").read_bytes()
 
 
-def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn):
+@pytest.mark.parametrize("store", ["store.db"])
+def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, monkeypatch):
     """Counts SQLite's own steps, which do not depend on the machine."""
+    monkeypatch.setattr("whoknows.queue.backlog.FRESH_SECONDS", 3600)
 
     def steps_for_one_task(backlog):
         name = f"line{backlog}"
-        queue = make_queue(name=name, start=False, ledger=echo, limits={"backlog": 10**6, "lease": 3600})
-        [first] = send(queue, turn, "a")
-        database, steps = queue._dispatcher.database, []
-        model = queue.get(first)
-        database.write(
-            lambda tx: [
-                Tables(tx.execute).insert(model._replace(task_id=f"{name}{n}")) for n in range(backlog)
-            ]
-        )
+        queue = make_queue(name=name, start=False, ledger=echo, limits={"lease": 3600})
+        model = queue.get(*send(queue, turn, "a"))
+        copies = [model._replace(task_id=f"{name}{n}") for n in range(backlog)]
+        queue._commit(lambda ledger: list(map(ledger.tables.insert, copies)))
+        send(queue, turn, "b")
+        database, steps, lane = queue._dispatcher.database, [], (name, "ledger", "")
         for session in (database._writer, database._reader):
             session.connection.set_progress_handler(lambda: bool(steps.append(1)), 10)
-        send(queue, turn, "b")
+        send(queue, turn, "c")
         queue.recover()
-        queue._commit(lambda ledger: ledger.claim(name, Target("ledger", echo), "", 3600))
-        assert list(queue._tables.waiting_lanes(name, "ledger")) == [""]
+        queue._commit(lambda ledger: ledger.claim(lane, Target("ledger", echo), 3600))
+        assert list(queue._tables.waiting_lanes(name, "ledger")) == [lane]
         return len(steps)
 
-    assert steps_for_one_task(1) * 2 > steps_for_one_task(5000)
+    assert steps_for_one_task(1) * 2 > steps_for_one_task(9990)
+
+
+def test_a_long_line_stops_at_its_limit_exactly(make_queue, turn):
+    queues = [make_queue(name="support", start=False, ledger=echo, limits={"backlog": 230}) for _ in "12"]
+    reasons = [queues[n % 2].delegate("ledger", str(n), turn=turn).reason for n in range(240)]
+    assert reasons == ["accepted"] * 230 + ["too_many"] * 10
+
+
+def test_a_request_that_is_refused_spares_those_that_share_its_commit(make_queue, turn):
+    queue = make_queue(name="support", start=False, ledger=echo)
+
+    def ask(number):
+        [task_id] = send(queue, turn, str(number))
+        with pytest.raises(UsageError, match="Cannot approve"):
+            queue.approve(task_id)
+        return queue.cancel(task_id).reason
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, range(48))) == ["cancelled"] * 48

@@ -23,7 +23,7 @@ def stall(phase):
     return function
 
 target = Target("ledger", stall("run"), submit=stall("submit"), retry_safe=retry_safe)
-queue = Queue([target], name=name, store="store.db", limits=Limits(lease=0.6))
+queue = Queue([target], name=name, store=sys.argv[5], limits=Limits(lease=0.6))
 turn = SourceTurn("boss")
 ids = [
     queue.delegate("ledger", "stall", turn=turn).task_id if sys.argv[4] == "plain" else
@@ -39,12 +39,12 @@ UNKNOWN = "dispatch_outcome_unknown_after_restart"
 
 
 @pytest.fixture
-def stalled_worker():
+def stalled_worker(store):
     """Starts a process with one task under way and one waiting. Returns it and their ids."""
     processes = []
 
     def start(name="support", stall_in="run", retry_safe=False, shape="plain"):
-        command = [sys.executable, "-c", WORKER, name, stall_in, str(retry_safe), shape]
+        command = [sys.executable, "-c", WORKER, name, stall_in, str(retry_safe), shape, store]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         processes.append(process)
         ids = process.stdout.readline().split()

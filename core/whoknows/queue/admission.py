@@ -123,6 +123,7 @@ def new_task(
         approved=False,
         slot=None,
         claim=None,
+        renewed_at=None,
         lease_until=None,
         ticket=None,
         updated_at=now,

@@ -27,16 +27,19 @@ class Attempt:
         commit: Callable[..., object],
         plugins: Plugins,
         limits: Limits,
-        loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.claimed, self.job = claimed, Job(claimed)
         self.deadline = time.monotonic() + (target.timeout or inf)
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """Where an async target runs. Without one, it gets a loop of its own."""
+        self.in_doubt = False
+        """Set when the claim's commit seemed to fail, so that its lease may have run out unwatched."""
         self.finished = False
         """Whether the target has returned, so that only storing the outcome is left."""
         self.abandoned = False
         """Set when the queue closes under it: there is no store left to tell."""
         self._target, self._commit, self._plugins = target, commit, plugins
-        self._limits, self._loop = limits, loop
+        self._limits = limits
 
     def run(self) -> None:
         """Never raises: whatever goes wrong ends this one task."""
@@ -63,11 +66,14 @@ class Attempt:
     def _work(self) -> tuple[Event, str | None]:
         job, target = self.job, self._target
         assert target.run, "An inbox's work is never claimed."
-        if target.submit:
-            job.handle = self._call(target.submit)
-        # After a power cut `dispatching` means the same as `running`, so this mark need not be synced.
-        if not self._store(self._accept, sync=False):
+        if self.in_doubt and not self._store(self._confirm):
             job.cancel()
+        if target.submit and not job.cancelled:
+            job.handle = self._call(target.submit)
+            # After a power cut `dispatching` means the same as `running`, so this mark need not be synced.
+            if not self._store(self._accept, sync=False):
+                job.cancel()
+        if job.cancelled:
             return Event.CANCEL, None
         self._plugins.tell("whoknows_dispatch_accepted", task_id=job.task_id, target=job.target)
         output = self._call(target.run)
@@ -76,6 +82,11 @@ class Attempt:
         if len(output) > self._limits.size:
             return Event.OVERFLOW, None
         return success(self.claimed), output
+
+    def _confirm(self, ledger: Ledger) -> bool:
+        task = ledger.owned(self.claimed)
+        is_wanted = task is not None and task.state == "queued"
+        return is_wanted and ledger.tables.extend(self.claimed, ledger.now, self._limits.lease)
 
     def _accept(self, ledger: Ledger) -> bool:
         task = ledger.owned(self.claimed)
@@ -90,8 +101,8 @@ class Attempt:
             value = function(self.job)
             if not inspect.isawaitable(value):
                 return value
-            if self._loop and self._loop.is_running():
-                outcome = asyncio.run_coroutine_threadsafe(self._await(value), self._loop).result()
+            if self.loop and self.loop.is_running():
+                outcome = asyncio.run_coroutine_threadsafe(self._await(value), self.loop).result()
             else:
                 outcome = asyncio.run(self._await(value))
             if isinstance(outcome, BaseException):
@@ -149,5 +160,5 @@ class Attempt:
             except StoreError as error:
                 log.warning("Task %.12s cannot be updated yet. %s", self.job.task_id, error)
                 time.sleep(pause)
-                pause = min(2 * pause, 5)
+                pause = min(2 * pause, 2)
         return None

@@ -11,19 +11,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from whoknows.errors import StoreError
 from whoknows.plugins import Answer, Plugins
 from whoknows.queue.admission import Limits
 from whoknows.queue.attempt import Attempt
+from whoknows.queue.group_commit import GroupCommit
 from whoknows.queue.ledger import Ledger
 from whoknows.queue.states import UNNAMED, Delegation, Event, Status
-from whoknows.queue.tables import Tables
+from whoknows.queue.tables import CommittedTables, Lane
 from whoknows.queue.target import Job, Target
+from whoknows.queue.threads import Threads
 from whoknows.queue.waiters import Waiters
 from whoknows.store import Database, Transaction
+from whoknows.store.access import is_inaccessible
 
 log = logging.getLogger("whoknows")
 T = TypeVar("T")
@@ -36,31 +40,56 @@ class Origin(NamedTuple):
     loop: asyncio.AbstractEventLoop | None
 
 
+@dataclass(slots=True)
+class Write:
+    """One caller's part of a transaction, and what that caller must set off afterwards."""
+
+    work: Callable[[Ledger], Any]
+    sync: bool
+    result: Any = None
+    error: Exception | None = None
+    committed: bool = False
+    changes: list[Delegation] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+
+
 class Dispatcher:
     def __init__(self, database: Database, scope: str, plugins: Plugins, limits: Limits) -> None:
         self.database, self.scope, self.plugins, self.limits = database, scope, plugins, limits
-        self.tables = Tables(database.read)
+        self.tables = CommittedTables(database)
         self.targets: dict[str, Target] = {}
         self.waiters = Waiters()
         self.origins: dict[str, Origin] = {}
         self.loop: asyncio.AbstractEventLoop | None = None
         """Where async targets run when their work has no origin."""
         self.claiming = False
+        self._group: GroupCommit[Write] = GroupCommit()
+        self._threads = Threads()
         self._reviewing: set[tuple[str, int]] = set()
-        self._activity = threading.Condition()
+        self._in_doubt: list[Write] = []
         self._attempts: set[Attempt] = set()
-        self._commits = 0
+        self._activity = threading.Condition(threading.Lock())
+        self._committing = threading.Lock()
 
     def commit(self, work: Callable[[Ledger], T], *, sync: bool = True) -> T:
-        # Counted, because a commit under way may hold a claim that is not yet an attempt.
-        with self._activity:
-            self._commits += 1
-        try:
-            return self._commit(work, sync)
-        finally:
-            with self._activity:
-                self._commits -= 1
-                self._activity.notify_all()
+        """Run `work` in a transaction that it may share. It may run more than once, on any thread."""
+        write = Write(work, sync)
+        self._group.join(write, self._commit)
+        if not write.committed:
+            raise write.error or StoreError("A write to the queue was interrupted.")
+        self._set_off(write)
+        return cast(T, write.result)
+
+    def resolve_doubts(self) -> None:
+        """Set off what follows from commits that reported an error, if they succeeded after all."""
+        while self._in_doubt:
+            has_landed = self._has_landed(self._in_doubt[0])
+            write = self._in_doubt.pop(0)
+            if has_landed:
+                for attempt in write.attempts:
+                    attempt.in_doubt = True
+                self._confirm(write)
+                self._set_off(write)
 
     def notice(self, task: Delegation) -> None:
         """Act on how a task stands, whichever process changed it."""
@@ -79,10 +108,10 @@ class Dispatcher:
     def drain(self, deadline: float) -> None:
         """Claim no more, and wait until `deadline` for the work that has been claimed."""
         self.claiming = False
+        with self._committing:  # A commit under way may hold a claim that is not yet an attempt.
+            pass
         with self._activity:
-            self._activity.wait_for(
-                lambda: not (self._attempts or self._commits), deadline - time.monotonic()
-            )
+            self._activity.wait_for(lambda: not self._attempts, deadline - time.monotonic())
 
     def leave(self) -> None:
         """Settle now what the leases would settle if this process died, and release all who wait."""
@@ -103,51 +132,98 @@ class Dispatcher:
         finally:
             self.waiters.close()
 
-    def _commit(self, work: Callable[[Ledger], T], sync: bool) -> T:
-        def transact(transaction: Transaction) -> tuple[T, Ledger, list[tuple[Delegation, Target]]]:
-            ledger = Ledger(transaction)
-            result, claimed = work(ledger), self._claim(ledger)
-            if ledger.lanes or any(task.status is not Status.RUNNING for task in ledger.changes):
-                transaction.notify()
-            held = [task for task in ledger.changes if task.status is Status.AWAITING_APPROVAL]
-            if held and self.plugins.implement("whoknows_approve"):
-                self._reviewing.update(map(_revision, held))
-            return result, ledger, claimed
+    def _commit(self, batch: list[Write]) -> None:
+        written = False
 
-        result, ledger, claimed = self.database.write(transact, sync=sync)
-        for task in ledger.changes if self.plugins.implement("whoknows_event") else ():
-            self.plugins.emit("delegation.status", task.redacted())
-        for task, target in claimed:
-            self._launch(task, target)
-        for task in ledger.changes:
-            if _revision(task) in self._reviewing:
+        def transact(transaction: Transaction) -> None:
+            nonlocal written
+            self._transact(batch, transaction)
+            written = True
+
+        try:
+            with self._committing:
+                self.database.write(transact, sync=any(write.sync for write in batch))
+                for write in batch:
+                    self._confirm(write)
+        except Exception as error:
+            for write in batch:
+                write.error = error
+                if written:
+                    self._doubt(write)
+                elif len(batch) > 1 and not is_inaccessible(error):
+                    self._commit([write])  # Alone, so that only the write that is at fault fails.
+
+    def _transact(self, batch: list[Write], transaction: Transaction) -> None:
+        ledger = Ledger(transaction)
+        opened_by: dict[Lane, Write] = {}
+        for write in batch:
+            ledger.lanes, ledger.changes, write.attempts = set(), [], []
+            write.result, write.changes = write.work(ledger), ledger.changes
+            opened_by.update(dict.fromkeys(ledger.lanes, write))
+        for lane in sorted(opened_by):  # All processes lock targets in the same order.
+            ledger.changes = opened_by[lane].changes
+            opened_by[lane].attempts += self._claim(ledger, lane)
+        ledger.tables.flush()
+        changes = [task for write in batch for task in write.changes]
+        if opened_by or any(task.status is not Status.RUNNING for task in changes):
+            transaction.notify()
+        held = [task.revision for task in changes if task.status is Status.AWAITING_APPROVAL]
+        if held and self.plugins.implement("whoknows_approve"):
+            self._reviewing.update(held)
+
+    def _claim(self, ledger: Ledger, lane: Lane) -> list[Attempt]:
+        scope, name, _ = lane
+        if not (self.claiming and scope == self.scope and (target := self.targets.get(name)) and target.run):
+            return []
+        return [
+            Attempt(task, target, commit=self.commit, plugins=self.plugins, limits=self.limits)
+            for task in ledger.claim(lane, target, self.limits.lease)
+        ]
+
+    def _confirm(self, write: Write) -> None:
+        write.committed = True
+        if write.attempts:
+            with self._activity:
+                self._attempts.update(write.attempts)
+
+    def _doubt(self, write: Write) -> None:
+        """A commit can succeed and still report an error. Only the store knows, once it can be read."""
+        if write.changes:
+            with suppress(StoreError):
+                if self._has_landed(write):
+                    return self._confirm(write)
+            self._in_doubt.append(write)
+        return None
+
+    def _has_landed(self, write: Write) -> bool:
+        last = write.changes[-1]
+        stored = self.tables.get(last.task_id)
+        return stored is not None and stored.timeline[: len(last.timeline)] == last.timeline
+
+    def _set_off(self, write: Write) -> None:
+        try:
+            for task in write.changes if self.plugins.implement("whoknows_event") else ():
+                self.plugins.emit("delegation.status", task.redacted())
+        finally:  # Even after an interrupt: an attempt that never ran would hold its slot for ever.
+            for attempt in write.attempts:
+                self._launch(attempt)
+        for task in write.changes:
+            if task.status is Status.AWAITING_APPROVAL and task.revision in self._reviewing:
                 # An approver may take as long as a person does, and no lease must wait for that.
-                _daemon(copy_context().run, self._review, task).start()
+                self._threads.run(partial(copy_context().run, self._review, task))
             else:
                 self.notice(task)
-        return result
 
     def _needs_a_person(self, held: Delegation) -> bool:
         """Nobody should be asked for an answer that a plugin is about to give, or has just given."""
-        if _revision(held) in self._reviewing:
+        if held.revision in self._reviewing:
             return False
         with suppress(StoreError):
-            return (task := self.tables.get(held.task_id)) is not None and _revision(task) == _revision(held)
+            return (task := self.tables.get(held.task_id)) is not None and task.revision == held.revision
         return False
 
-    def _claim(self, ledger: Ledger) -> list[tuple[Delegation, Target]]:
-        return [
-            (task, target)
-            for scope, name, lane in list(ledger.lanes)
-            if self.claiming and scope == self.scope and (target := self.targets.get(name)) and target.run
-            for task in ledger.claim(scope, target, lane, self.limits.lease)
-        ]
-
-    def _launch(self, task: Delegation, target: Target) -> None:
-        context, loop = self.origins.get(task.task_id) or Origin(Context(), self.loop)
-        attempt = Attempt(
-            task, target, commit=self.commit, plugins=self.plugins, limits=self.limits, loop=loop
-        )
+    def _launch(self, attempt: Attempt) -> None:
+        context, attempt.loop = self.origins.get(attempt.job.task_id) or Origin(Context(), self.loop)
 
         def run(work: Callable[[], None]) -> None:
             try:
@@ -157,11 +233,9 @@ class Dispatcher:
                     self._attempts.remove(attempt)
                     self._activity.notify_all()
 
-        with self._activity:
-            self._attempts.add(attempt)
         try:
-            _daemon(run, attempt.run).start()
-        except RuntimeError as error:  # The process is out of threads, or exiting.
+            self._threads.run(partial(run, attempt.run))
+        except RuntimeError as error:
             run(partial(attempt.fail, error))
 
     def _review(self, held: Delegation) -> None:
@@ -169,7 +243,7 @@ class Dispatcher:
 
         def answer(ledger: Ledger) -> None:
             task = ledger.tables.get(held.task_id)
-            if event and task and _revision(task) == _revision(held):  # A person may have been quicker.
+            if event and task and task.revision == held.revision:  # A person may have been quicker.
                 ledger.apply(task, event)
 
         event = _verdict(list(self.plugins.ask("whoknows_approve", job=Job(held))))
@@ -177,12 +251,8 @@ class Dispatcher:
             self.commit(answer)
         except StoreError as error:
             log.warning("Task %.12s still waits for approval. %s", held.task_id, error)
-        self._reviewing.discard(_revision(held))
+        self._reviewing.discard(held.revision)
         self.notice(held)
-
-
-def _revision(task: Delegation) -> tuple[str, int]:
-    return task.task_id, len(task.timeline)
 
 
 def _verdict(answers: list[Answer]) -> Event | None:
@@ -191,8 +261,3 @@ def _verdict(answers: list[Answer]) -> Event | None:
     if any(answer.error or not isinstance(answer.value, bool | None) for answer in answers):
         return Event.APPROVER_FAILED
     return Event.APPROVE if any(answer.value for answer in answers) else None
-
-
-def _daemon(function: Callable[..., object], *arguments: object) -> threading.Thread:
-    """Work that never returns must not keep the process alive."""
-    return threading.Thread(target=function, args=arguments, name="whoknows-job", daemon=True)

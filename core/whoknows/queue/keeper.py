@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 
+from whoknows.errors import StoreError
 from whoknows.queue.dispatcher import Dispatcher
 from whoknows.queue.ledger import Ledger
 from whoknows.queue.states import UNNAMED
@@ -22,6 +23,9 @@ class Keeper:
         self._thread: threading.Thread | None = None
         self._stopped = False
         self._renewed_at = 0.0
+        self._last_round: float | None = None
+        """On the store's clock."""
+        self._lenient_until = 0.0
 
     def start(self) -> None:
         with self._lock:
@@ -44,10 +48,10 @@ class Keeper:
             return
 
         def extend(ledger: Ledger) -> list[bool]:
-            until = ledger.now + dispatcher.limits.lease
+            lease = dispatcher.limits.lease
             if dispatcher.scope.startswith(UNNAMED):
-                ledger.tables.register(dispatcher.scope, list(dispatcher.targets.values()), until)
-            return [ledger.tables.extend(attempt.claimed, until) for attempt in attempts]
+                ledger.register(dispatcher.scope, list(dispatcher.targets.values()), lease)
+            return [ledger.tables.extend(attempt.claimed, ledger.now, lease) for attempt in attempts]
 
         attempts = dispatcher.attempts()
         for attempt, held in zip(attempts, dispatcher.commit(extend), strict=True):
@@ -58,8 +62,8 @@ class Keeper:
     def recover(self) -> None:
         # Renew first: after a pause, such as a laptop's sleep, this process is not among the dead.
         self.renew()
-        while self._dispatcher.commit(Ledger.sweep):
-            self.renew()
+        self._dispatcher.commit(Ledger.rescue)
+        self._prune()
 
     def look(self) -> None:
         """Catch up with what other processes have done."""
@@ -70,29 +74,54 @@ class Keeper:
             dispatcher.notice(task)
         # Read before writing, so that idle workers do not queue up for the write lock.
         open_lanes = [
-            (scope, target.name, lane)
+            lane
             for target in list(dispatcher.targets.values())
             if dispatcher.claiming and target.run
             for lane in tables.waiting_lanes(scope, target.name)
-            if len(tables.slots(scope, target.name, lane)) < target.capacity
+            if len(tables.slots(lane)) < target.capacity
         ]
         if open_lanes:
             dispatcher.commit(lambda ledger: ledger.lanes.update(open_lanes))
 
     def _keep(self) -> None:
-        next_tick = time.monotonic()
+        next_tick, complaint = time.monotonic(), ""
         while not self._stopped:
             self._wake.clear()
             try:
                 if time.monotonic() >= next_tick:
                     next_tick = time.monotonic() + self._tick
-                    self.recover()
-                    self._enforce_timeouts()
+                    self._make_round()
+                    complaint = ""
                 self.look()
+            except StoreError as error:
+                if str(error) != complaint:  # Once an outage, not once a second.
+                    log.warning("The queue's upkeep failed, and will be tried again. %s", error)
+                complaint = str(error)
             except Exception:
                 log.exception("The queue's upkeep failed, and will be tried again")
             if not self._stopped:
                 self._wake.wait(max(0, next_tick - time.monotonic()))
+
+    def _make_round(self) -> None:
+        self._dispatcher.resolve_doubts()
+        self.renew()
+        self._dispatcher.commit(self._rescue)
+        self.renew()
+        self._enforce_timeouts()
+        self._prune()
+
+    def _rescue(self, ledger: Ledger) -> None:
+        """After an outage, a pause or a jump of the clock, the living first get time to renew."""
+        lease = self._dispatcher.limits.lease
+        if self._last_round is not None and not 0 <= ledger.now - self._last_round < lease / 3:
+            self._renewed_at, self._lenient_until = 0.0, time.monotonic() + lease / 2
+        self._last_round = ledger.now
+        if time.monotonic() >= self._lenient_until:
+            ledger.rescue()
+
+    def _prune(self) -> None:
+        while self._dispatcher.commit(Ledger.prune):
+            self.renew()
 
     def _enforce_timeouts(self) -> None:
         for attempt in self._dispatcher.attempts():

@@ -1,37 +1,49 @@
 """Applies the table of states to the store, within one transaction."""
 
 import secrets
+from collections import Counter
+from collections.abc import Collection
 from itertools import count
+from typing import Any
 
+from whoknows.queue.backlog import Backlog
 from whoknows.queue.request import is_name
 from whoknows.queue.states import Delegation, Event, Reason, Receipt, Status, advance, allows, success
-from whoknows.queue.tables import BATCH, Tables, Terms
+from whoknows.queue.tables import BATCH, Lane, OpenTables, Terms
 from whoknows.queue.target import Target
 from whoknows.store import Transaction
 
 
 class Ledger:
     def __init__(self, transaction: Transaction) -> None:
-        self.tables = Tables(transaction.execute)
-        self._known_terms: dict[tuple[str, str], Terms | None] = {}
+        self.tables = OpenTables(transaction)
         self.now = transaction.now()
         self.changes: list[Delegation] = []
         """Each task as it stood after each change, to be announced after the commit."""
-        self.lanes: set[tuple[str, str, str]] = set()
-        """The scope, target and lane wherever work may now be able to start."""
+        self.lanes: set[Lane] = set()
+        """Wherever work may now be able to start."""
+        # Many writes share a transaction, and need not each ask the store the same things.
+        self._known_terms: dict[tuple[str, str], Terms | None] = {}
+        self._room: Counter[tuple[Lane, Status]] = Counter()
+        self._running: dict[Lane, int] = {}
+        self._admitted: Counter[Lane] = Counter()
 
-    def admit(self, task: Delegation, backlog: int) -> Receipt:
+    def admit(self, task: Delegation, backlog: Backlog) -> Receipt:
         """Store a new task, unless it is a duplicate or must be refused."""
-        if known := self.tables.original(task):
+        precedents = self.tables.precedents(task)
+        same = (other for other in precedents if other.task_id == task.task_id)
+        if known := next(same, None) or self.tables.holder(task):
             return known.receipt(duplicate=True)
-        refusal = self._objection(task)
+        refusal = self._objection(task, denied=precedents)
         if not refusal:
             task = self._line_up(task)
-            refusal = Reason.TOO_MANY if self.tables.is_full(task, backlog) else None
+            refusal = None if self._take_room(task, backlog) else Reason.TOO_MANY
         if refusal:
             return Receipt("failed", task.task_id, reason=refusal)
-        if task.status is Status.WAITING and self._is_busy(task):
-            task = task._replace(reason=Reason.TARGET_BUSY)
+        if task.status is Status.WAITING:
+            if self._is_busy(task):
+                task = task._replace(reason=Reason.TARGET_BUSY)
+            self._admitted[_lane(task)] += 1
         return self._save(task, new=True).receipt()
 
     def adopt(self, task: Delegation) -> bool:
@@ -47,21 +59,34 @@ class Ledger:
         task = advance(task, event, self.now)
         return self._save(self._line_up(task) if task.status is Status.WAITING else task)
 
-    def claim(self, scope: str, target: Target, lane: str, lease: float) -> list[Delegation]:
+    def claim(self, lane: Lane, target: Target, lease: float) -> list[Delegation]:
         """Take work from the head of a line until the target is full."""
-        claimed = []
-        taken = self.tables.slots(scope, target.name, lane)
-        while len(taken) < target.capacity and (task := self.tables.next_in_line(scope, target.name, lane)):
-            # The process that would spend the money has the last word on what a target costs.
-            cleared = task.approved or target.cost == "free"
-            task = advance(task, Event.CLAIM if cleared else Event.HOLD, self.now)
-            if task.status is not Status.DISPATCHING:
-                self._save(task)
-                continue
-            slot = next(slot for slot in count() if slot not in taken)
-            taken.add(slot)
-            task = task._replace(slot=slot, claim=secrets.token_hex(8), lease_until=self.now + lease)
-            claimed.append(self._save(task))
+        if self._running.get(lane, 0) >= target.capacity:
+            return []
+        self.tables.await_turn_to_claim(*lane[:2])
+        claimed: list[Delegation] = []
+        taken = self.tables.slots(lane)
+        free = (slot for slot in count() if slot not in taken)
+        while (room := target.capacity - len(taken) - len(claimed)) > 0:
+            line = self.tables.next_in_line(lane, room)
+            for task in line:
+                # The process that would spend the money has the last word on what a target costs.
+                cleared = task.approved or target.cost == "free"
+                task = advance(task, Event.CLAIM if cleared else Event.HOLD, self.now)
+                if task.status is not Status.DISPATCHING:
+                    self._save(task)
+                    continue
+                task = self._save(
+                    task,
+                    slot=next(free),
+                    claim=secrets.token_hex(8),
+                    renewed_at=self.now,
+                    lease_until=self.now + lease,
+                )
+                # With nothing to submit, the mark that the target has the work needs no commit of its own.
+                claimed.append(task if target.submit else self.apply(task, Event.ACCEPT))
+            if len(line) < room:
+                break
         return claimed
 
     def take(self, task: Delegation) -> Delegation:
@@ -93,11 +118,16 @@ class Ledger:
     def release(self, task: Delegation, event: Event, output: str | None = None) -> None:
         """Free the task's slot, and apply `event` unless the task has ended in the meantime."""
         self.lanes.add(_lane(task))
-        task = task._replace(slot=None, claim=None, lease_until=None)
+        self._running.pop(_lane(task), None)
+        task = task._replace(slot=None, claim=None, renewed_at=None, lease_until=None)
         if allows(task, event):
             self.apply(task if output is None else task._replace(output=output), event)
         else:
             self.tables.update(task)
+
+    def register(self, scope: str, targets: Collection[Target], lease: float | None) -> None:
+        self.tables.register(scope, targets, lease and self.now + lease)
+        self._known_terms.clear()
 
     def retire(self, scope: str, target: str, event: Event) -> None:
         """Forget a target, and end the work that waits for it."""
@@ -106,18 +136,20 @@ class Ledger:
         for task in self.tables.not_started(scope, target):
             self.apply(task, event)
 
-    def sweep(self) -> bool:
-        """End what dead processes left, and what has grown too old. Returns whether there is more."""
+    def rescue(self) -> None:
+        """Settle what dead processes left."""
         for scope, target in self.tables.lapsed_targets(self.now):
             self.retire(scope, target, Event.LOSE_SOURCE)
         for task in self.tables.lapsed(self.now):
             self.abandon(task)
+
+    def prune(self) -> bool:
+        """Fail or erase a batch of tasks that have grown too old. Returns whether there are more."""
         expired = self.tables.expired(self.now)
-        for task in expired:
-            if task.state == "queued":
+        for task_id, is_finished in expired.items():
+            if not is_finished and (task := self.tables.get(task_id)):
                 self.apply(task, Event.EXPIRE)
-            else:
-                self.tables.erase(task.task_id)
+        self.tables.erase([task_id for task_id, is_finished in expired.items() if is_finished])
         return len(expired) == BATCH
 
     def abandon(self, task: Delegation) -> None:
@@ -130,32 +162,42 @@ class Ledger:
             self._known_terms[scope, target] = self.tables.terms(scope, target)
         return self._known_terms[scope, target]
 
-    def _objection(self, task: Delegation) -> Reason | None:
+    def _objection(self, task: Delegation, denied: list[Delegation]) -> Reason | None:
         if not all(is_name(to) and self._terms(task.scope, to) for to, _ in task.request.steps):
             return Reason.NO_TARGET
         # A no is about the work, so the same turn cannot have it done by asking someone else.
         asked = {step.task for step in task.request.steps}
-        for denied in self.tables.denied(task.run_id):
-            same_turn = (denied.source, denied.thread) == (task.source, task.thread)
-            if same_turn and denied.request.steps[denied.step].task in asked:
+        for other in denied:
+            same_turn = (other.source, other.thread) == (task.source, task.thread)
+            if same_turn and other.request.steps[other.step].task in asked:
                 return Reason.APPROVAL_DENIED
         return None
 
+    def _take_room(self, task: Delegation, backlog: Backlog) -> bool:
+        line = _lane(task), task.status
+        if self._room[line] <= 0:
+            self._room[line] = backlog.room(self.tables, *line)
+        self._room[line] -= 1
+        return self._room[line] >= 0
+
     def _is_busy(self, task: Delegation) -> bool:
-        terms = self._terms(task.scope, task.target)
-        return terms is not None and len(self.tables.slots(*_lane(task))) >= terms.capacity
+        lane, terms = _lane(task), self._terms(task.scope, task.target)
+        if lane not in self._running:
+            self._running[lane] = len(self.tables.slots(lane))
+        return terms is not None and self._running[lane] + self._admitted[lane] >= terms.capacity
 
     def _line_up(self, task: Delegation) -> Delegation:
         """Every way into a line passes here, so none can skip approval."""
         terms = self._terms(task.scope, task.target)
         if terms is None:
             return advance(task, Event.LOSE_TARGET, self.now)
-        task = task._replace(lane=task.thread if terms.per_thread else "")
+        if task.lane != (lane := task.thread if terms.per_thread else ""):
+            task = task._replace(lane=lane)
         return task if task.approved or terms.cost == "free" else advance(task, Event.HOLD, self.now)
 
-    def _save(self, task: Delegation, *, new: bool = False) -> Delegation:
+    def _save(self, task: Delegation, *, new: bool = False, **fields: Any) -> Delegation:
         moment = (self.now, task.status, task.reason)
-        task = task._replace(updated_at=self.now, timeline=(*task.timeline, moment))
+        task = task._replace(updated_at=self.now, timeline=(*task.timeline, moment), **fields)
         (self.tables.insert if new else self.tables.update)(task)
         self.changes.append(task)
         if task.status is Status.WAITING:
@@ -163,5 +205,5 @@ class Ledger:
         return task
 
 
-def _lane(task: Delegation) -> tuple[str, str, str]:
+def _lane(task: Delegation) -> Lane:
     return task.scope, task.target, task.lane

@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from whoknows.errors import StoreError, UsageError
 from whoknows.plugins import Plugins
 from whoknows.queue.admission import Limits, is_too_large, new_task, objection, read_request
+from whoknows.queue.backlog import Backlog
 from whoknows.queue.dispatcher import Dispatcher, Origin
 from whoknows.queue.keeper import Keeper
 from whoknows.queue.ledger import Ledger
@@ -60,6 +61,7 @@ class Queue:
         self._dispatcher = Dispatcher(open_database(store), self._scope, hooks, self.limits)
         self._keeper = Keeper(self._dispatcher)
         self._commit, self._tables = self._dispatcher.commit, self._dispatcher.tables
+        self._backlog = Backlog(self.limits.backlog)
         self._closed = False
         self.register(*targets)
 
@@ -75,13 +77,9 @@ class Queue:
                 raise UsageError(f"The target {target.name!r} is already registered with this queue.")
             names.append(target.name)
 
-        def register(ledger: Ledger) -> None:
-            ledger.tables.register(
-                self._scope, targets, None if self.name else ledger.now + self.limits.lease
-            )
-
         if targets:
-            self._commit(register)
+            lease = None if self.name else self.limits.lease
+            self._commit(lambda ledger: ledger.register(self._scope, targets, lease))
             self._dispatcher.targets.update({target.name: target for target in targets})
             self._keeper.look()
 
@@ -93,8 +91,8 @@ class Queue:
     def start(self) -> Self:
         """Run the registered targets' work from now on, beginning with what is waiting."""
         if not self._dispatcher.claiming:
-            self._dispatcher.claiming = True
             self._keeper.start()
+            self._dispatcher.claiming = True
             self._keeper.look()
         return self
 
@@ -165,7 +163,7 @@ class Queue:
         try:
             if callable(to) and not reason:
                 asked = new_task(task_id, self._scope, turn, request, self.limits, time.time())
-                if known := self._tables.original(asked._replace(ticket=ticket)):
+                if known := self._tables.get(task_id) or self._tables.holder(asked._replace(ticket=ticket)):
                     return known.receipt(duplicate=True)
                 request = replace(
                     request, steps=(request.steps[0]._replace(to=to() or ""), *request.steps[1:])
@@ -218,7 +216,7 @@ class Queue:
     def is_busy(self, target: str) -> bool:
         """Whether a target has no room now or, for an inbox, holds work that it has not reported."""
         terms = self._tables.terms(self._scope, target)
-        is_full = terms and len(self._tables.slots(self._scope, target, "")) >= terms.capacity
+        is_full = terms and len(self._tables.slots((self._scope, target, ""))) >= terms.capacity
         return bool(is_full or self.taken(target))
 
     # Outcomes that the source collects later
@@ -240,8 +238,8 @@ class Queue:
 
         def take(ledger: Ledger) -> Delegation | None:
             for lane in ledger.tables.waiting_lanes(self._scope, inbox):
-                while waiting := ledger.tables.next_in_line(self._scope, inbox, lane):
-                    if (task := ledger.take(waiting)).status is Status.RUNNING:
+                while waiting := ledger.tables.next_in_line(lane, 1):
+                    if (task := ledger.take(*waiting)).status is Status.RUNNING:
                         return task
             return None
 
@@ -319,7 +317,7 @@ class Queue:
 
         def admit(ledger: Ledger) -> Receipt:
             task = new_task(task_id, self._scope, turn, request, self.limits, ledger.now)
-            receipt = ledger.admit(task._replace(ticket=ticket), self.limits.backlog)
+            receipt = ledger.admit(task._replace(ticket=ticket) if ticket else task, self._backlog)
             if ledger.changes and not self.name:
                 self._dispatcher.origins[task_id] = origin
             return receipt

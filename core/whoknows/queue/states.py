@@ -162,6 +162,7 @@ class Delegation(NamedTuple):
     """The unit of capacity in use. Cancelled work keeps it until it has really stopped."""
     claim: str | None
     """Known only to the worker that holds the slot. No other may write a result."""
+    renewed_at: float | None
     lease_until: float | None
     ticket: str | None
     """Set while the source has yet to collect the outcome. Until then, requests with it are duplicates."""
@@ -185,6 +186,11 @@ class Delegation(NamedTuple):
     @property
     def queue(self) -> str | None:
         return None if self.scope.startswith(UNNAMED) else self.scope
+
+    @property
+    def revision(self) -> tuple[str, int]:
+        """Changes whenever the status does."""
+        return self.task_id, len(self.timeline)
 
     def receipt(self, *, duplicate: bool = False) -> "Receipt":
         return Receipt(self.state, self.task_id, duplicate, self.reason)

@@ -1,31 +1,37 @@
-"""The queue's SQL. It reads and writes rows, and decides nothing."""
+"""The queue's SQL. It reads and writes rows, and decides nothing.
 
-import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+On PostgreSQL, transactions of different processes overlap. Three rules keep them apart:
+
+- A task is read `FOR UPDATE` before it is changed. Claims and sweeps skip what another has locked.
+- Claims for one target take turns on its row, so its line keeps its order.
+- Unique indexes have the last word on duplicates and slots. The loser's transaction runs again.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from whoknows.queue.request import Request
-from whoknows.queue.states import Delegation, Reason, Status
+from whoknows.queue import rows
+from whoknows.queue.states import Delegation, Status
 from whoknows.queue.target import Target
-from whoknows.store import Row
+from whoknows.store import Database, Row, Transaction
 
 BATCH = 500
+CLOCK_SLACK = 60  # A lease renewed further in the future than this predates a clock that was set back.
 
-_COLUMNS = Delegation._fields
-_PLAIN = slice(_COLUMNS.index("timeline"))  # The rest are JSON.
-_CHANGING = slice(_COLUMNS.index("status"), _PLAIN.stop)
-_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM delegations"
-_INSERT = f"INSERT INTO delegations ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-_UPDATE = (
-    f"UPDATE delegations SET {', '.join(f'{column} = ?' for column in _COLUMNS[_CHANGING])},"
-    " timeline = ?, output = ? WHERE task_id = ?"
-)
+Lane = tuple[str, str, str]
+"""A scope, a target and a lane: the tasks that share one line and one capacity."""
+
+_SELECT = f"SELECT {', '.join(rows.COLUMNS)} FROM delegations WHERE"
+_INSERT = f"INSERT INTO delegations ({', '.join(rows.COLUMNS)}) VALUES ({', '.join('?' * len(rows.COLUMNS))})"
+_UPDATE = f"UPDATE delegations SET {', '.join(f'{column} = ?' for column in rows.CHANGING)} WHERE task_id = ?"
 # A status is spelled out, not bound, so that the planner sees that the partial index applies.
 _LINE = {
     status: f"scope = ? AND target = ? AND status = '{status}'"
     for status in (Status.WAITING, Status.AWAITING_APPROVAL)
 }
 _OWED = "scope = ? AND source = ? AND thread = ? AND ticket IS NOT NULL"
+_TERMS = "SELECT cost, capacity, per_thread, retry_safe FROM targets WHERE scope = ? AND name = ?"
 
 
 class Terms(NamedTuple):
@@ -37,23 +43,14 @@ class Terms(NamedTuple):
     retry_safe: bool
 
 
-class Tables:
-    def __init__(self, execute: Callable[[str, Sequence[object]], list[Row]]) -> None:
-        self._execute = execute
+class Tables(ABC):
+    """The queries that make sense both within a transaction and outside one."""
+
+    @abstractmethod
+    def _execute(self, sql: str, values: Sequence[object]) -> list[Row]: ...
 
     def get(self, task_id: str) -> Delegation | None:
         return next(iter(self._select("task_id = ?", task_id)), None)
-
-    def insert(self, task: Delegation) -> None:
-        texts = (task.timeline, task.output, task.request.to_json())
-        self._execute(_INSERT, [*list(task)[_PLAIN], *map(json.dumps, texts)])
-
-    def update(self, task: Delegation) -> None:
-        texts = (task.timeline, task.output)
-        self._execute(_UPDATE, [*list(task)[_CHANGING], *map(json.dumps, texts), task.task_id])
-
-    def erase(self, task_id: str) -> None:
-        self._execute("DELETE FROM delegations WHERE task_id = ?", [task_id])
 
     def newest(self, limit: int | None, **equal: str | None) -> list[Delegation]:
         """The latest tasks whose columns have the given values. None matches anything."""
@@ -69,16 +66,9 @@ class Tables:
         for start in range(0, len(task_ids), BATCH):
             batch = task_ids[start : start + BATCH]
             yield from self._select(
-                f"task_id IN ({', '.join('?' * len(batch))})"
-                " AND status IN ('completed', 'failed', 'awaiting_approval')",
+                f"{_among('task_id', batch)} AND status IN ('completed', 'failed', 'awaiting_approval')",
                 *batch,
             )
-
-    def denied(self, run_id: str) -> list[Delegation]:
-        return self._select("reason = 'approval_denied' AND run_id = ?", run_id)
-
-    def expired(self, now: float) -> list[Delegation]:
-        return self._select("expires_at <= ? ORDER BY expires_at LIMIT ?", now, BATCH)
 
     # Tickets
 
@@ -87,91 +77,163 @@ class Tables:
             f"{_OWED} AND status IN ('completed', 'failed') ORDER BY seq", scope, source, thread
         )
 
-    def original(self, task: Delegation) -> Delegation | None:
-        """The stored task that `task` repeats, by its id or its ticket."""
-        if (known := self.get(task.task_id)) or task.ticket is None:
-            return known
+    def holder(self, task: Delegation) -> Delegation | None:
+        """The stored task that has the same ticket as `task`."""
         values = (task.scope, task.source, task.thread, task.ticket)
-        return next(iter(self._select(f"{_OWED} AND ticket = ?", *values)), None)
+        return next(iter(self._select(f"{_OWED} AND ticket = ?", *values)), None) if task.ticket else None
 
     # Lines
 
-    def next_in_line(self, scope: str, target: str, lane: str) -> Delegation | None:
-        where = f"{_LINE[Status.WAITING]} AND lane = ? ORDER BY seq LIMIT 1"
-        return next(iter(self._select(where, scope, target, lane)), None)
-
-    def not_started(self, scope: str, target: str) -> list[Delegation]:
-        return [task for line in _LINE.values() for task in self._select(line, scope, target)]
-
-    def waiting_lanes(self, scope: str, target: str) -> Iterator[str]:
+    def waiting_lanes(self, scope: str, target: str) -> Iterator[Lane]:
         """One index lookup a lane, however many tasks wait in each."""
         first = f"SELECT min(lane) FROM delegations WHERE {_LINE[Status.WAITING]}"
         [(lane,)] = self._execute(first, [scope, target])
         while lane is not None:
-            yield lane
+            yield scope, target, lane
             [(lane,)] = self._execute(f"{first} AND lane > ?", [scope, target, lane])
 
-    def is_full(self, task: Delegation, limit: int) -> bool:
-        """Whether the line that `task` would join already holds `limit` tasks."""
-        line = f"FROM delegations WHERE {_LINE[task.status]} AND lane = ?"
-        values = [task.scope, task.target, task.lane]
-        # Counting takes as long as the line. The span of its numbers is an upper bound that does not.
-        [(span,)] = self._execute(f"SELECT (SELECT max(seq) FROM delegations) - min(seq) + 1 {line}", values)
-        return (span or 0) >= limit and self._execute(f"SELECT count(*) {line}", values)[0][0] >= limit
+    def length(self, lane: Lane, status: Status) -> int:
+        [(length,)] = self._execute(
+            f"SELECT count(*) FROM delegations WHERE {_LINE[status]} AND lane = ?", lane
+        )
+        return int(length)
 
-    # Slots
+    def last_number(self) -> int:
+        """Tasks are numbered as they are stored."""
+        return self._execute("SELECT max(seq) FROM delegations", [])[0][0] or 0
 
-    def slots(self, scope: str, target: str, lane: str) -> set[int]:
+    # Slots and targets
+
+    def slots(self, lane: Lane) -> set[int]:
         query = (
             "SELECT slot FROM delegations WHERE scope = ? AND target = ? AND lane = ? AND slot IS NOT NULL"
         )
-        return {slot for (slot,) in self._execute(query, [scope, target, lane])}
+        return {slot for (slot,) in self._execute(query, lane)}
 
     def taken(self, scope: str, inbox: str) -> list[Delegation]:
         where = "scope = ? AND target = ? AND status = 'running' AND slot IS NULL ORDER BY seq"
         return self._select(where, scope, inbox)
 
-    def lapsed(self, now: float) -> list[Delegation]:
-        return self._select("slot IS NOT NULL AND lease_until <= ?", now)
+    def terms(self, scope: str, name: str) -> Terms | None:
+        return next(map(Terms._make, self._execute(_TERMS, [scope, name])), None)
 
-    def extend(self, claimed: Delegation, until: float) -> bool:
-        query = "UPDATE delegations SET lease_until = ? WHERE task_id = ? AND claim = ? RETURNING 1"
-        return bool(self._execute(query, [until, claimed.task_id, claimed.claim]))
+    def _select(self, where: str, *values: object) -> list[Delegation]:
+        return list(map(rows.decode, self._execute(f"{_SELECT} {where}", values)))
+
+
+class CommittedTables(Tables):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def _execute(self, sql: str, values: Sequence[object]) -> list[Row]:
+        return self._database.read(sql, values)
+
+
+class OpenTables(Tables):
+    """The tables within a transaction. Tasks are written together, before the next query that needs them."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+        self._inserts: dict[str, Delegation] = {}
+        self._updates: dict[str, Delegation] = {}
+
+    def get(self, task_id: str) -> Delegation | None:
+        if unwritten := self._inserts.get(task_id) or self._updates.get(task_id):
+            return unwritten
+        found = self._transaction.execute(f"{_SELECT} task_id = ? FOR UPDATE", [task_id])
+        return rows.decode(found[0]) if found else None
+
+    def precedents(self, task: Delegation) -> list[Delegation]:
+        """The tasks with the same id as a new one, and those that were denied in the same run."""
+        if self._updates:
+            self.flush()
+        found = self._transaction.execute(
+            f"{_SELECT} task_id = ? UNION ALL {_SELECT} reason = 'approval_denied' AND run_id = ?",
+            [task.task_id, task.run_id],
+        )
+        unwritten = self._inserts.get(task.task_id)
+        return [unwritten] if unwritten else list(map(rows.decode, found))
+
+    def insert(self, task: Delegation) -> None:
+        self._inserts[task.task_id] = task
+
+    def update(self, task: Delegation) -> None:
+        (self._inserts if task.task_id in self._inserts else self._updates)[task.task_id] = task
+
+    def flush(self) -> None:
+        if updates := self._updates.values():
+            self._transaction.execute_many(
+                _UPDATE, [[*rows.changing(task), task.task_id] for task in updates]
+            )
+            self._updates.clear()
+        if inserts := self._inserts.values():
+            self._transaction.execute_many(_INSERT, map(rows.whole, inserts))
+            self._inserts.clear()
+
+    def expired(self, now: float) -> dict[str, bool]:
+        """For a batch of tasks whose time is up, whether each has finished."""
+        query = (
+            "SELECT task_id, status IN ('completed', 'failed') FROM delegations WHERE expires_at <= ?"
+            " AND (status <> 'failed' OR slot IS NULL) ORDER BY expires_at LIMIT ? FOR UPDATE SKIP LOCKED"
+        )
+        return dict(self._execute(query, [now, BATCH]))
+
+    def erase(self, task_ids: Sequence[str]) -> None:
+        self.flush()
+        self._transaction.execute_many("DELETE FROM delegations WHERE task_id = ?", zip(task_ids))
+
+    # Lines and leases
+
+    def next_in_line(self, lane: Lane, count: int) -> list[Delegation]:
+        # With `lane = ?`, PostgreSQL may walk all tasks in order of `seq`, past every finished one.
+        where = f"{_LINE[Status.WAITING]} AND lane BETWEEN ? AND ? ORDER BY lane, seq"
+        return self._select(f"{where} LIMIT ? FOR UPDATE SKIP LOCKED", *lane, lane[-1], count)
+
+    def not_started(self, scope: str, target: str) -> list[Delegation]:
+        return [task for line in _LINE.values() for task in self._select(f"{line} FOR UPDATE", scope, target)]
+
+    def lapsed(self, now: float) -> list[Delegation]:
+        where = "slot IS NOT NULL AND (lease_until <= ? OR renewed_at > ?) FOR UPDATE SKIP LOCKED"
+        return self._select(where, now, now + CLOCK_SLACK)
+
+    def extend(self, claimed: Delegation, now: float, lease: float) -> bool:
+        query = "UPDATE delegations SET renewed_at = ?, lease_until = ? WHERE task_id = ? AND claim = ?"
+        return bool(self._execute(f"{query} RETURNING 1", [now, now + lease, claimed.task_id, claimed.claim]))
 
     # Targets
 
     def terms(self, scope: str, name: str) -> Terms | None:
-        query = "SELECT cost, capacity, per_thread, retry_safe FROM targets WHERE scope = ? AND name = ?"
-        return next(map(Terms._make, self._execute(query, [scope, name])), None)
+        """The target cannot then be withdrawn before this transaction ends."""
+        return next(
+            map(Terms._make, self._transaction.execute(f"{_TERMS} FOR KEY SHARE", [scope, name])), None
+        )
+
+    def await_turn_to_claim(self, scope: str, name: str) -> None:
+        self._transaction.execute(f"{_TERMS} FOR NO KEY UPDATE", [scope, name])
 
     def register(self, scope: str, targets: Collection[Target], lease_until: float | None) -> None:
-        for target in targets:
-            terms = (target.cost, target.capacity, int(target.per_thread), int(target.retry_safe))
-            self._execute(
-                "INSERT INTO targets VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET"
-                " cost = excluded.cost, capacity = excluded.capacity, per_thread = excluded.per_thread,"
-                " retry_safe = excluded.retry_safe, lease_until = excluded.lease_until",
-                [scope, target.name, *terms, lease_until],
-            )
+        self._transaction.execute_many(
+            "INSERT INTO targets VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET"
+            " cost = excluded.cost, capacity = excluded.capacity, per_thread = excluded.per_thread,"
+            " retry_safe = excluded.retry_safe, lease_until = excluded.lease_until",
+            sorted(  # In the order in which claims lock them.
+                (scope, t.name, t.cost, t.capacity, int(t.per_thread), int(t.retry_safe), lease_until)
+                for t in targets
+            ),
+        )
 
     def unregister(self, scope: str, name: str) -> None:
         self._execute("DELETE FROM targets WHERE scope = ? AND name = ?", [scope, name])
 
     def lapsed_targets(self, now: float) -> list[Row]:
-        return self._execute("SELECT scope, name FROM targets WHERE lease_until <= ?", [now])
+        return self._execute(
+            "SELECT scope, name FROM targets WHERE lease_until <= ? FOR UPDATE SKIP LOCKED", [now]
+        )
 
-    def _select(self, where: str, *values: object) -> list[Delegation]:
-        return [_decode(row) for row in self._execute(f"{_SELECT} WHERE {where}", values)]
+    def _execute(self, sql: str, values: Sequence[object]) -> list[Row]:
+        self.flush()
+        return self._transaction.execute(sql, values)
 
 
-def _decode(row: Row) -> Delegation:
-    fields = dict(zip(_COLUMNS, row, strict=True))
-    fields.update(
-        status=Status(fields["status"]),
-        reason=fields["reason"] and Reason(fields["reason"]),
-        approved=bool(fields["approved"]),
-        timeline=tuple(map(tuple, json.loads(fields["timeline"]))),
-        output=json.loads(fields["output"]),
-        request=Request.from_json(json.loads(fields["request"])),
-    )
-    return Delegation._make(fields.values())
+def _among(column: str, values: Collection[object]) -> str:
+    return f"{column} IN ({', '.join('?' * len(values))})"

@@ -59,7 +59,10 @@ class Server:
         try:
             connection = psycopg.connect(self._conninfo, autocommit=True, cursor_factory=psycopg.RawCursor)
         except psycopg.Error as error:
-            if not isinstance(error, psycopg.errors.ConnectionTimeout) and self._answers():
+            answer = Ping.NO_RESPONSE if isinstance(error, psycopg.errors.ConnectionTimeout) else self._ping()
+            if answer == Ping.NO_ATTEMPT:
+                raise StoreError(f"The store's URL is not valid: {_gist(error)}") from None
+            if answer == Ping.OK:
                 raise StoreError(f"The store {self.name} refused the connection: {_gist(error)}") from None
             # Callers fail at once for a while, or each in turn would wait as long as this one did.
             self._outage = f"The store {self.name} cannot be reached: {_gist(error)}"
@@ -80,8 +83,8 @@ class Server:
         is_ours = isinstance(error, psycopg.errors.ProgramLimitExceeded) or not isinstance(error, no_access)
         return (StoreError if is_ours else Inaccessible)(f"The store {self.name} failed: {_gist(error)}")
 
-    def _answers(self) -> bool:
-        return PGconn.ping(self._conninfo.encode()) == Ping.OK
+    def _ping(self) -> int:
+        return PGconn.ping(self._conninfo.encode())
 
 
 class Link:

@@ -27,9 +27,7 @@ def prepare(cursor: psycopg.Cursor[Row], store: str) -> None:
             # Not IF NOT EXISTS, which needs the right to create a schema even when it is there.
             if not query(cursor, "SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]):
                 cursor.execute(f"CREATE SCHEMA {SCHEMA}")
-            cursor.execute(
-                "CREATE TABLE schema_version (version INTEGER PRIMARY KEY, tables TEXT[] NOT NULL)"
-            )
+            cursor.execute("CREATE TABLE schema_version (version INT PRIMARY KEY, tables TEXT[] NOT NULL)")
         for script in scripts_after(version, "postgres"):
             cursor.execute(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda name: _TYPES[name[0]], script))
         query(cursor, "INSERT INTO schema_version VALUES (?, ?)", [len(VERSIONS), sorted(_tables(cursor))])

@@ -4,7 +4,7 @@ CREATE TABLE targets (
     scope       TEXT NOT NULL,      -- a queue's name, or the private id of an unnamed queue
     name        TEXT NOT NULL,
     cost        TEXT NOT NULL,
-    capacity    INTEGER NOT NULL,
+    capacity    BIGINT NOT NULL,
     per_thread  INTEGER NOT NULL,
     retry_safe  INTEGER NOT NULL,
     lease_until DOUBLE PRECISION,   -- unnamed queues only: past this, the source is dead
@@ -19,7 +19,7 @@ CREATE TABLE delegations (
     source       TEXT NOT NULL,
     thread       TEXT NOT NULL,
     run_id       TEXT NOT NULL,
-    max_attempts INTEGER NOT NULL,
+    max_attempts BIGINT NOT NULL,
     max_age      DOUBLE PRECISION NOT NULL,
     keep_for     DOUBLE PRECISION NOT NULL,
     created_at   DOUBLE PRECISION NOT NULL,
@@ -28,16 +28,17 @@ CREATE TABLE delegations (
     target       TEXT NOT NULL,
     lane         TEXT NOT NULL,
     step         INTEGER NOT NULL,
-    attempts     INTEGER NOT NULL,
+    attempts     BIGINT NOT NULL,
     approved     INTEGER NOT NULL,
     slot         INTEGER,
     claim        TEXT,
+    renewed_at   DOUBLE PRECISION,
     lease_until  DOUBLE PRECISION,
     ticket       TEXT,
     updated_at   DOUBLE PRECISION NOT NULL,
     expires_at   DOUBLE PRECISION NOT NULL,
     timeline     TEXT NOT NULL,         -- this and the next two are JSON
-    output       TEXT NOT NULL,
+    output       TEXT,
     request      TEXT NOT NULL
 );
 

@@ -1,0 +1,31 @@
+"""Says how much room a line has, without counting a long one for every request."""
+
+from cachetools import TTLCache
+
+from whoknows.queue.states import Status
+from whoknows.queue.tables import Lane, Tables
+
+LONG = 200
+FRESH_SECONDS = (
+    1  # Chain steps, approvals and retries join a line without a new number, so a count goes stale.
+)
+
+
+class Backlog:
+    """Only for use inside a transaction, which keeps other threads out."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._counts: TTLCache[tuple[Lane, Status], tuple[int, int]] = TTLCache(1024, FRESH_SECONDS)
+
+    def room(self, tables: Tables, lane: Lane, status: Status) -> int:
+        """How many more tasks can join at least. It is exact when there is no room."""
+        if counted := self._counts.get((lane, status)):
+            length, last_number = counted
+            # At worst, every task that has been stored since then joined this line.
+            if (room := self._limit - length - (tables.last_number() - last_number)) > 0:
+                return room
+        length = tables.length(lane, status)
+        if length >= LONG:
+            self._counts[lane, status] = length, tables.last_number()
+        return self._limit - length

@@ -1,0 +1,40 @@
+"""A delegation as a row of the store."""
+
+import json
+
+from whoknows.queue.request import Request
+from whoknows.queue.states import Delegation, Reason, Status
+from whoknows.store import Row
+
+COLUMNS = Delegation._fields
+CHANGING = COLUMNS[COLUMNS.index("status") : COLUMNS.index("request")]
+
+_STATUS, _REASON, _APPROVED, _TIMELINE, _OUTPUT, _REQUEST = map(
+    COLUMNS.index, ("status", "reason", "approved", "timeline", "output", "request")
+)
+
+
+def whole(task: Delegation) -> list[object]:
+    """Values for `COLUMNS`."""
+    return [*task[:_STATUS], *changing(task), json.dumps(task.request.to_json())]
+
+
+def changing(task: Delegation) -> list[object]:
+    """Values for `CHANGING`."""
+    values: list[object] = list(task)
+    values[_APPROVED] = int(task.approved)
+    values[_TIMELINE] = json.dumps(task.timeline)
+    # As JSON, any text can be stored: a NUL, or half of a surrogate pair.
+    values[_OUTPUT] = None if task.output is None else json.dumps(task.output)
+    return values[_STATUS:_REQUEST]
+
+
+def decode(row: Row) -> Delegation:
+    values = list(row)
+    values[_STATUS] = Status(row[_STATUS])
+    values[_REASON] = row[_REASON] and Reason(row[_REASON])
+    values[_APPROVED] = bool(row[_APPROVED])
+    values[_TIMELINE] = tuple(map(tuple, json.loads(row[_TIMELINE])))
+    values[_OUTPUT] = row[_OUTPUT] and json.loads(row[_OUTPUT])
+    values[_REQUEST] = Request.from_json(json.loads(row[_REQUEST]))
+    return Delegation._make(values)

@@ -1,0 +1,1 @@
+from stores import postgres, postgres_url, store  # noqa: F401
