@@ -106,6 +106,17 @@ def test_unnamed_queues_never_run_each_others_work(make_queue, turn):
     assert idle.start().wait(task_id).result == "mine"
 
 
+def test_a_queue_started_for_one_thread_leaves_the_others_work(make_queue):
+    queues = {thread: make_queue(name="s", start=False, ledger=lambda _, by=thread: by) for thread in "xy"}
+    ids = {
+        thread: queues["x"].delegate("ledger", "a", turn=SourceTurn("boss", thread)).task_id
+        for thread in "yx"
+    }
+    assert queues["x"].start("x").start().wait(ids["x"]).result == "x"
+    assert queues["x"].get(ids["y"]).status == "waiting"
+    assert queues["y"].start("y").wait(ids["y"]).result == "y"
+
+
 def test_opening_a_store_starts_nothing(make_queue, turn, gate):
     [task_id] = send(make_queue(name="support", start=False, ledger=gate), turn, "a")
     assert make_queue(name="support", start=False, ledger=gate).wait(task_id, 0.05).status == "waiting"

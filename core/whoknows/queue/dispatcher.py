@@ -63,6 +63,7 @@ class Dispatcher:
         self.loop: asyncio.AbstractEventLoop | None = None
         """Where async targets run when their work has no origin."""
         self.claiming = False
+        self.only_thread: str | None = None
         self._group: GroupCommit[Write] = GroupCommit()
         self._threads = Threads()
         self._reviewing: set[tuple[str, int]] = set()
@@ -164,10 +165,14 @@ class Dispatcher:
             ledger.changes = opened_by[lane].changes
             opened_by[lane].attempts += self._claim(ledger, lane)
         ledger.tables.flush()
-        changes = [task for write in batch for task in write.changes]
-        if opened_by or any(task.status is not Status.RUNNING for task in changes):
+        if ledger.has_news:
             transaction.notify()
-        held = [task.revision for task in changes if task.status is Status.AWAITING_APPROVAL]
+        held = [
+            task.revision
+            for write in batch
+            for task in write.changes
+            if task.status is Status.AWAITING_APPROVAL
+        ]
         if held and self.plugins.implement("whoknows_approve"):
             self._reviewing.update(held)
 
@@ -177,7 +182,7 @@ class Dispatcher:
             return []
         return [
             Attempt(task, target, commit=self.commit, plugins=self.plugins, limits=self.limits)
-            for task in ledger.claim(lane, target, self.limits.lease)
+            for task in ledger.claim(lane, target, self.limits.lease, self.only_thread)
         ]
 
     def _confirm(self, write: Write) -> None:

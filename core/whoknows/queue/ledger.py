@@ -22,6 +22,8 @@ class Ledger:
         """Each task as it stood after each change, to be announced after the commit."""
         self.lanes: set[Lane] = set()
         """Wherever work may now be able to start."""
+        self.has_news = False
+        """Whether other processes may now have work to claim, or a caller to release."""
         # Many writes share a transaction, and need not each ask the store the same things.
         self._known_terms: dict[tuple[str, str], Terms | None] = {}
         self._room: Counter[tuple[Lane, Status]] = Counter()
@@ -59,8 +61,8 @@ class Ledger:
         task = advance(task, event, self.now)
         return self._save(self._line_up(task) if task.status is Status.WAITING else task)
 
-    def claim(self, lane: Lane, target: Target, lease: float) -> list[Delegation]:
-        """Take work from the head of a line until the target is full."""
+    def claim(self, lane: Lane, target: Target, lease: float, thread: str | None = None) -> list[Delegation]:
+        """Take work from the head of a line until the target is full, optionally one thread's only."""
         if self._running.get(lane, 0) >= target.capacity:
             return []
         self.tables.await_turn_to_claim(*lane[:2])
@@ -68,7 +70,7 @@ class Ledger:
         taken = self.tables.slots(lane)
         free = (slot for slot in count() if slot not in taken)
         while (room := target.capacity - len(taken) - len(claimed)) > 0:
-            line = self.tables.next_in_line(lane, room)
+            line = self.tables.next_in_line(lane, room, thread)
             for task in line:
                 # The process that would spend the money has the last word on what a target costs.
                 cleared = task.approved or target.cost == "free"
@@ -118,6 +120,7 @@ class Ledger:
     def release(self, task: Delegation, event: Event, output: str | None = None) -> None:
         """Free the task's slot, and apply `event` unless the task has ended in the meantime."""
         self.lanes.add(_lane(task))
+        self.has_news = True
         self._running.pop(_lane(task), None)
         task = task._replace(slot=None, claim=None, renewed_at=None, lease_until=None)
         if allows(task, event):
@@ -200,6 +203,7 @@ class Ledger:
         task = task._replace(updated_at=self.now, timeline=(*task.timeline, moment), **fields)
         (self.tables.insert if new else self.tables.update)(task)
         self.changes.append(task)
+        self.has_news |= task.status not in (Status.DISPATCHING, Status.RUNNING)
         if task.status is Status.WAITING:
             self.lanes.add(_lane(task))
         return task

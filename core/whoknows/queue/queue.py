@@ -88,8 +88,14 @@ class Queue:
         self._dispatcher.targets.pop(name, None)
         self._commit(lambda ledger: ledger.retire(self._scope, name, Event.LOSE_TARGET))
 
-    def start(self) -> Self:
-        """Run the registered targets' work from now on, beginning with what is waiting."""
+    def start(self, thread: str | None = None) -> Self:
+        """Run the registered targets' work from now on, beginning with what is waiting.
+
+        With a `thread`, this queue leaves other threads' work to other processes, and goes on doing so.
+        """
+        if thread is not None:
+            check_name(thread, "A thread")
+            self._dispatcher.only_thread = thread
         if not self._dispatcher.claiming:
             self._keeper.start()
             self._dispatcher.claiming = True

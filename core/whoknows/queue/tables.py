@@ -184,10 +184,12 @@ class OpenTables(Tables):
 
     # Lines and leases
 
-    def next_in_line(self, lane: Lane, count: int) -> list[Delegation]:
+    def next_in_line(self, lane: Lane, count: int, thread: str | None = None) -> list[Delegation]:
         # With `lane = ?`, PostgreSQL may walk all tasks in order of `seq`, past every finished one.
-        where = f"{_LINE[Status.WAITING]} AND lane BETWEEN ? AND ? ORDER BY lane, seq"
-        return self._select(f"{where} LIMIT ? FOR UPDATE SKIP LOCKED", *lane, lane[-1], count)
+        where = f"{_LINE[Status.WAITING]} AND lane BETWEEN ? AND ? AND thread = coalesce(?, thread)"
+        return self._select(
+            f"{where} ORDER BY lane, seq LIMIT ? FOR UPDATE SKIP LOCKED", *lane, lane[-1], thread, count
+        )
 
     def not_started(self, scope: str, target: str) -> list[Delegation]:
         return [task for line in _LINE.values() for task in self._select(f"{line} FOR UPDATE", scope, target)]

@@ -19,6 +19,8 @@ from whoknows.store.sqlite_file import MEMORY, connect, open_file
 
 log = logging.getLogger("whoknows")
 
+_COUNT = "UPDATE commits SET count = count + 1;"
+_COMMIT = "SELECT count, port FROM commits LEFT JOIN listeners; COMMIT"
 _NO_ACCESS = (OSError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, apsw.IOError, apsw.BusyError)
 
 
@@ -95,6 +97,8 @@ class SQLite:
         for session in (self._reader, self._writer):
             with session.lock:
                 session.connection.close()
+        if self._tally:
+            self._tally.close()
 
     def _transact(self, work: Callable[[Transaction], T], sync: bool) -> T:
         session, connection = self._writer, self._writer.connection
@@ -106,20 +110,16 @@ class SQLite:
             session.execute("BEGIN IMMEDIATE")
             result = work(session)
             is_counted = sync and connection.total_changes() != changes
-            counts = (
-                session.execute("UPDATE commits SET count = count + 1 RETURNING count") if is_counted else []
-            )
-            listeners = session.execute("SELECT port FROM listeners") if session.notified else []
-            session.execute("COMMIT")
+            rows = session.execute(_COUNT + _COMMIT if is_counted else _COMMIT)
         except BaseException:
             with suppress(apsw.Error):  # SQLite may have rolled back already.
                 session.execute("ROLLBACK")
             raise
         own = self._doorbell.port if self._doorbell else 0
-        if others := [port for (port,) in listeners if port != own]:
+        if session.notified and (others := [port for _, port in rows if port and port != own]):
             ring(others)
-        if counts and self._tally:
-            self._tally.record(*counts[0])
+        if is_counted and self._tally:
+            self._tally.record(rows[0][0])
         return result
 
     def _failure(self, error: Exception) -> StoreError:

@@ -21,6 +21,8 @@ CHECKED_PAGES = 8192
 def connect(path: str) -> apsw.Connection:
     connection = apsw.Connection(path)
     connection.set_busy_timeout(BUSY_SECONDS * 1000)
+    # Otherwise a query with `LIMIT ?` is compiled again each time it runs.
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     return connection
 
 

@@ -6,7 +6,8 @@ never synced, so it may be behind the store but is never ahead of it.
 """
 
 import os
-from contextlib import suppress
+import weakref
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from whoknows.errors import StoreError
@@ -15,6 +16,9 @@ from whoknows.errors import StoreError
 class Tally:
     def __init__(self, store: str) -> None:
         self._store, self._path = store, Path(f"{store}-tally")
+        self._closing = ExitStack()
+        weakref.finalize(self, self._closing.close).atexit = False
+        self._descriptor: int | None = None
         self._expected = 0
         with suppress(FileNotFoundError, ValueError):
             self._expected = int(self._path.read_bytes())
@@ -31,11 +35,14 @@ class Tally:
     def record(self, commits: int) -> None:
         # The commit has succeeded whatever happens here. A fixed width lets it be overwritten in place.
         with suppress(OSError):
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(descriptor, b"%20d" % commits)
-            finally:
-                os.close(descriptor)
+            if self._descriptor is None:
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+                self._closing.callback(os.close, self._descriptor)
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            os.write(self._descriptor, b"%20d" % commits)
+
+    def close(self) -> None:
+        self._closing.close()
 
     def discard(self) -> None:
         self._expected = 0
