@@ -32,7 +32,8 @@ def serve(setup: Setup, wait: float) -> None:
         if not desk.targets:
             log.warning(instructions)  # To standard error, now that the SDK has set logging up.
         _add_tools(server, tools, desk)
-        desk.queue.start()
+        # Another project's work would get this one's environment, and end when this client does.
+        desk.queue.start(desk.thread)
         asyncio.run(_run(server, tools))
 
 

@@ -92,18 +92,19 @@ async def test_a_late_result_is_resumed_into_its_session_only_with_approval(stor
     assert [arguments for name, _, *arguments in runs() if name == "me"] == [["--resume", "yes"]]
 
 
-async def test_an_inbox_collects_its_work_and_reports_once():
+async def test_an_inbox_collects_its_work_and_reports_once(tmp_path_factory):
     inbox = {"inbox": True, "cost": "free"}
     options = configure(editor=inbox, lawyer=inbox, script=worker("script"))
-    async with connect(*options) as boss, connect(*options, "--caller", "editor") as editor:
+    elsewhere = ["--caller", "editor", "--workspace", str(tmp_path_factory.mktemp("elsewhere"))]
+    async with connect(*options) as boss, connect(*options, *elsewhere) as editor:
         other = await boss.delegate("lawyer", "Advise", returnTo="none")
-        call = asyncio.create_task(boss.delegate("editor", "Draft", kind="docs", then=["script"]))
+        call = asyncio.create_task(boss.delegate("editor", "hold", kind="docs", then=["script"]))
         await until(lambda: boss.notices)
         [work] = (await editor.call("run_status"))["tasks"]
         run_id = work["run_id"]
-        assert (work["task"], work["from"], work["may_edit"]) == ("Draft", "mcp", True)
+        assert (work["task"], work["from"], work["may_edit"]) == ("hold", "mcp", True)
         assert await editor.call("run_status") == {"results": [], "unreported": [run_id], "tasks": []}
-        assert (await editor.call("run_status", run_id=run_id))["task"] == "Draft"
+        assert (await editor.call("run_status", run_id=run_id))["task"] == "hold"
         assert (await editor.delegate("script", "You do it"))["reason"] == "too_deep"
 
         assert "no inbox" in await boss.refusal("report", run_id=run_id, result="Forged")
@@ -111,5 +112,8 @@ async def test_an_inbox_collects_its_work_and_reports_once():
         assert "no run" in await editor.refusal("run_status", run_id=other["run_id"])
         await editor.call("report", run_id=run_id, result="A draft")
         assert "Cannot report" in await editor.refusal("report", run_id=run_id, result="Again")
+        [(_, pid)] = await until(runs)
+        assert "editor" not in psutil.Process(int(pid)).parent().cmdline()  # Work stays in its workspace.
+        release()
         assert (await call)["result"].endswith("previous step:\nA draft")
         assert (await editor.delegate("script", "My own work"))["state"] == "completed"
