@@ -14,6 +14,7 @@ from benchmarks.routing.data import DataFolder
 from benchmarks.scripted import ROUTER, Request, Script, read_clinc
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
+from pydantic import SecretStr
 from tests.model_server import ModelServer
 
 from whoknows_langgraph import create_supervisor
@@ -37,7 +38,7 @@ def main(data: DataFolder, warm_up: int = 2000, pairs: int = 500) -> None:
     with ModelServer(script := Script()) as server:
 
         def model(name: str) -> ChatOpenAI:
-            return ChatOpenAI(model=name, base_url=server.url, api_key="-")
+            return ChatOpenAI(model=name, base_url=server.url, api_key=SecretStr("-"))
 
         agents = [create_agent(model(name), name=name) for name in descriptions]
         graph = create_supervisor(

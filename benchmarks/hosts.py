@@ -17,6 +17,7 @@ from typing import Any
 import typer
 from benchmarks.routing.data import DataFolder, Roster
 from benchmarks.scripted import REPLY, ROUTER, Outcome, Request, Script, read_clinc
+from pydantic import SecretStr
 from tests.model_server import ModelServer
 
 from whoknows import Team
@@ -68,7 +69,7 @@ def langgraph(url: str, roster: Roster, script: Script, requests: Sequence[Reque
     import whoknows_langgraph
 
     def model(name: str) -> ChatOpenAI:
-        return ChatOpenAI(model=name, base_url=url, api_key="-")
+        return ChatOpenAI(model=name, base_url=url, api_key=SecretStr("-"))
 
     agents: list[Any] = [create_agent(model(name), name=name) for name in roster]
     if ours:
