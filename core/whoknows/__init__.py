@@ -2,7 +2,7 @@
 
 import logging
 
-from whoknows.directory.directory import Clue
+from whoknows.directory.assessment import Clue
 from whoknows.encoder import Encoder
 from whoknows.errors import StoreError, UsageError, WhoknowsError
 from whoknows.floor.decision import Bid, Candidate, Decision, Reason

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whoknows.blas import one_thread
-from whoknows.directory.directory import Assessment, Directory
+from whoknows.directory.assessment import Assessment
+from whoknows.directory.directory import Directory
 from whoknows.directory.features import Features, Request
 from whoknows.directory.lines import write_lines
 from whoknows.directory.priors import prior_texts
@@ -69,14 +70,14 @@ class Memory:
     def assess(
         self, request: Request, choices: Sequence[str], notes: list[str], *, encode: bool
     ) -> Assessment:
-        features = self._features(request, notes) if encode else request.features()
+        features = self._features(request, notes) if encode else request.features
         with self._lock, one_thread():
             return self._current(notes).assess(features, choices)
 
-    def rehearse(self, by_words: Assessment, member: str) -> None:
+    def rehearse(self, by_words: Assessment, by_meaning: Assessment) -> None:
         with self._lock:
             if self._directory:
-                self._directory.rehearse(by_words, member)
+                self._directory.rehearse(by_words, by_meaning)
 
     def write(self, drafts: Sequence[Draft], notes: list[str]) -> bool:
         """Store those of `drafts` that are new and count. Returns whether the store took them."""
@@ -173,7 +174,7 @@ class Memory:
         return self._directory
 
     def _features(self, request: Request, notes: list[str]) -> Features:
-        features = request.features()
+        features = request.features
         try:
             if (encoded := self._encoder.encode(request.text)) is None:
                 return features

@@ -8,8 +8,8 @@ from itertools import count
 
 from cachetools import LRUCache
 
+from whoknows.directory.assessment import Assessment
 from whoknows.directory.caution import RECENT, Caution
-from whoknows.directory.directory import Assessment
 from whoknows.directory.features import Request
 from whoknows.floor.decision import Bid, Decision, Reason
 from whoknows.floor.ladder import Floor, Question, climb, exclusions
@@ -24,7 +24,7 @@ from whoknows.plugins import Plugins
 from whoknows.store.journal import Journal
 
 _AUDITED = 0.015
-_CARRIED = 0.7
+_QUICK = 4  # times the tolerated error: the most risk that n-grams may take alone
 _CONVERSATIONS = 4096
 
 
@@ -34,8 +34,6 @@ class _Progress:
 
     read: str | None = None
     """The id of the last message whose traces are stored."""
-    awarded: tuple[str | None, float] = (None, 0.0)
-    """To whom the directory gave the last turn, and at what risk."""
     left_to_host: Question | None = None
 
 
@@ -76,9 +74,9 @@ class Router:
         notes = self.observe(turn)
         excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
         choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
-        assessment, risk, doubt, bids = None, None, None, []
+        assessment, doubt, bids = None, None, []
         if choices:
-            assessment, risk, doubt = self._assess(turn, choices, notes)
+            assessment, doubt = self._assess(turn, choices, notes)
             bids = self._plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
             bids = [bid for bid in bids if _is_sound(bid, turn)]
             if doubt or assessment.leader == FINISH:
@@ -86,7 +84,7 @@ class Router:
                     turn,
                     lambda part: self._memory.assess(Request.about(part), turn.members, notes, encode=True),
                 )
-        floor = Floor(turn, self._members, excluded, choices, assessment, risk, doubt, bids, _once(notes))
+        floor = Floor(turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes))
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
         outcome = climb(floor, audit=lot < _AUDITED, shadow=self._shadow)
@@ -115,29 +113,26 @@ class Router:
         if question.floor.turn.messages:
             self._progress(question.floor.turn).left_to_host = question
 
-    def _assess(
-        self, turn: Turn, choices: Sequence[str], notes: list[str]
-    ) -> tuple[Assessment, float, str | None]:
-        """The directory's view, the risk of following it, and the reason not to."""
+    def _assess(self, turn: Turn, choices: Sequence[str], notes: list[str]) -> tuple[Assessment, str | None]:
+        """The directory's view, and the reason not to follow it."""
         request = Request.of(turn)
-        last, carried = self._progress(turn).awarded
-
-        def risk_of(assessment: Assessment) -> float:
-            # Staying with a member is only as safe as it was to turn to that member.
-            stays = assessment.leader == last and turn.speakers[:1] == (last,)
-            return assessment.risk + _CARRIED * carried * (1 - assessment.risk) * stays
-
+        # The encoder takes most of a decision's time, so it runs only if n-grams are unsure.
         by_words = self._memory.assess(request, choices, notes, encode=False)
-        if not by_words.doubt and risk_of(by_words) <= self._caution.aim:
-            return by_words, risk_of(by_words), None
-        assessment = self._memory.assess(request, choices, notes, encode=True)
-        risk, doubt = risk_of(assessment), assessment.doubt
         with self._lock:
-            if not doubt and not self._caution.allows(risk):
-                doubt = f"{assessment.leader} would be wrong {risk:.0%} of the time"
-        if not doubt and assessment.features.meaning is not None:
-            self._memory.rehearse(by_words, assessment.leader)
-        return assessment, risk, doubt
+            if (
+                not by_words.doubt
+                and by_words.risk <= _QUICK * self._caution.aim
+                and self._caution.allows(by_words.risk)
+            ):
+                return by_words, None
+        assessment = self._memory.assess(request, choices, notes, encode=True)
+        with self._lock:
+            if assessment.doubt or not self._caution.allows(assessment.risk):
+                chance = assessment.scores[assessment.leader]
+                return assessment, assessment.doubt or f"{assessment.leader} is only {chance:.0%} likely"
+        if assessment.features.meaning is not None:
+            self._memory.rehearse(by_words, assessment)
+        return assessment, None
 
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
         for name in turn.members if self._plugins.implement("whoknows_veto") else ():
@@ -151,9 +146,8 @@ class Router:
         self, floor: Floor, decision: Decision, *, asked: bool, saved: bool, agreed: bool | None = None
     ) -> Decision:
         turn, reason = floor.turn, decision.reason
-        unchecked = reason in (Reason.DIRECTORY, Reason.BID)
-        self._progress(turn).awarded = (decision.member, floor.risk or 0.0) if unchecked else (None, 0.0)
-        risk = floor.risk if asked or unchecked else None
+        weighed = asked or reason in (Reason.DIRECTORY, Reason.BID)
+        risk = floor.assessment.risk if floor.assessment and weighed else None
         if risk is not None:
             with self._lock:
                 self._caution.note(risk)

@@ -24,7 +24,7 @@ class Calibration:
     def __init__(self, occasion: Occasion) -> None:
         self.noise = 0.01
         """The share of its picks that the selector seems to make at random."""
-        self._examples: deque[tuple[Vector, int]] = deque(maxlen=_EXAMPLES)
+        self._examples: deque[tuple[Vector, int, bool]] = deque(maxlen=_EXAMPLES)
         self._unfitted = 0
         self._prior = np.array([worth[occasion] for worth in CUES.values()], float)
         self._weights, self._covariance = self._prior.copy(), np.eye(len(CUES)) * _SPREAD**2
@@ -35,16 +35,17 @@ class Calibration:
     def chances(self, cues: Vector) -> NDArray[np.float64]:
         if self._unfitted > len(self) // 40:
             self._fit()
-        return self._predict(cues[None], np.ones((1, len(cues)), bool))[0][0].astype(float)
+        chances, _ = self._predict(cues[None], np.ones((1, len(cues)), bool))
+        return np.asarray(chances[0], float)
 
     def example(self, cues: Vector, picked: int) -> Vector:
         scores = cues @ self._weights
         scores[picked] = np.inf
         return cues[np.argsort(-scores, kind="stable")[:RIVALS]]
 
-    def add(self, example: Vector, choices: int) -> None:
+    def add(self, example: Vector, choices: int, *, by_selector: bool = True) -> None:
         if choices > 1:
-            self._examples.append((example, choices))
+            self._examples.append((example, choices, by_selector))
             self._unfitted += 1
 
     def _predict(self, cues: Vector, present: NDArray[np.bool_]) -> tuple[Vector, Vector]:
@@ -63,15 +64,16 @@ class Calibration:
         The steps use chances that allow for uncertainty. With plain ones, a team whose picks are
         all easy would stop learning as soon as it got them right, and never grow sure.
         """
-        choices = np.array([choices for _, choices in self._examples])
+        examples, *columns = zip(*self._examples, strict=True)
+        choices, by_selector = map(np.array, columns)
         present = np.arange(min(choices.max(), RIVALS)) < choices[:, None]
         cues = np.zeros((*present.shape, len(CUES)), np.float32)
-        cues[present] = np.concatenate([example for example, _ in self._examples])
+        cues[present] = np.concatenate(examples)
         for _ in range(30):
             chances, kept = self._predict(cues, present)
             meant = (1 - self.noise) * chances[:, 0] + 1e-12
-            meant /= meant + self.noise * (1 - chances[:, 0]) / (choices - 1)
-            self.noise = min(float((1 - meant).sum() + 0.2) / (len(meant) + 30), _MOST_NOISE)
+            meant /= meant + by_selector * self.noise * (1 - chances[:, 0]) / (choices - 1)
+            self.noise = min(float((1 - meant).sum() + 0.2) / (by_selector.sum() + 30), _MOST_NOISE)
 
             gaps = cues - chances[:, None, :] @ cues
             spread = (gaps * np.sqrt(chances * kept * meant[:, None])[..., None]).reshape(-1, len(CUES))

@@ -36,6 +36,7 @@ CUES = {
     "relation follows form": (0, 0, 2),
     "finishes": (0, 0, 0),
 }
+_FADE = 5  # the weight of evidence that halves a description's head start
 _COLUMNS = {cue: column for column, cue in enumerate(CUES)}
 
 
@@ -46,8 +47,8 @@ class Reading:
     near: Neighbours
     closest: int
     """The place of the member whose description is most like the request."""
-    owner: int | None
-    """The number of the member, asked about or not, to whom like requests clearly went."""
+    owner: str | None
+    """The member, asked about or not, to whom like requests clearly went."""
 
 
 def read_cues(
@@ -61,13 +62,13 @@ def read_cues(
         relation[names.index(name)] = Relation.of(name, features.speakers)
 
     def by_member(rows: Rows | slice, amounts: Amounts) -> Amounts:
-        return np.asarray(np.bincount(owners[rows], amounts, shelf.members)[numbers], float)
+        return np.asarray(np.bincount(owners[rows], amounts, len(shelf.members))[numbers], float)
 
     def by_relation(rows: Rows, amounts: Amounts) -> Amounts:
         return np.asarray(np.bincount(relations[rows], amounts, len(Relation))[relation], float)
 
     near = shelf.near_request(features, weight)
-    all_votes = np.bincount(owners[near.rows], near.votes, shelf.members)
+    all_votes = np.bincount(owners[near.rows], near.votes, len(shelf.members))
     votes, closeness = all_votes[numbers], np.square(near.similarity[near.rows])
     opposed = np.flatnonzero(weight < 0)
     described = 2 * np.sqrt(np.maximum(near.similarity[descriptions], 0))
@@ -113,15 +114,12 @@ def read_cues(
     matrix = np.zeros((len(names), len(CUES)), np.float32)
     for cue, values in cues.items():
         matrix[:, _COLUMNS[cue]] = values
-    owner = int(all_votes.argmax()) if all_votes.max() > 0.5 else None
+    owner = shelf.members[all_votes.argmax()] if all_votes.max() > 0.5 else None
     return Reading(matrix, near, int(described.argmax()), owner)
 
 
-_FADE = 5
-
-
 def _log(share: Amounts, floor: float) -> Amounts:
-    return np.log(share + floor) / 2
+    return np.asarray(np.log(share + floor) / 2)
 
 
 def _habit(counts: Amounts, total: float, untried: Amounts) -> Amounts:

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from random import Random
 
 import numpy as np
 
+from whoknows.directory.assessment import Assessment, Lesson
 from whoknows.directory.calibration import Calibration
 from whoknows.directory.cues import CUES, Reading, read_cues
 from whoknows.directory.features import Features, Occasion, Vector
@@ -21,55 +23,10 @@ CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
 
 _FEWEST_PICKS = 12
-_FAMILIAR, _BOLDNESS = 0.15, 2
-_CLUES = 3
+_FOLLOW_UPS = 4
+_FAMILIAR, _BOLDNESS = 0.12, 2
+_MOST_CLUES = 100
 _MOST_REBUILT = 300
-
-
-@dataclass(frozen=True, slots=True)
-class Clue:
-    """One piece of evidence behind a member's score."""
-
-    kinds: tuple[Kind, ...]
-    weight: int
-    """In thousandths of a fresh pick. Negative evidence speaks against the member."""
-    similarity: float
-    """How like this request the one behind the evidence was, from 0 to 1."""
-
-
-@dataclass(frozen=True, slots=True)
-class Assessment:
-    scores: Mapping[str, float]
-    clues: Mapping[str, tuple[Clue, ...]]
-    leader: str
-    closest: str
-    """The member whose description is most like the request."""
-    owner: str | None
-    """The member to whom like requests clearly went, even if it is not eligible now."""
-    nearness: float
-    """How like the request the leader's nearest evidence is."""
-    doubt: str | None
-    """Why the scores are not to be relied on, however high."""
-    suspect: bool
-    """Whether the selector has lately overruled the leader more than it should."""
-    features: Features
-    cues: Vector
-
-    @property
-    def risk(self) -> float:
-        return 1 - self.scores[self.leader]
-
-
-@dataclass(frozen=True, slots=True)
-class Lesson:
-    """What the directory thought just before a pick. Calibration learns from these."""
-
-    by_words: Vector
-    by_meaning: Vector | None
-    choices: int
-    leader: str
-    closest: str
-    risk: float
 
 
 class Directory:
@@ -84,6 +41,8 @@ class Directory:
         self._changes: list[Entry] = []
         self._features: dict[str, Features] = {}
         self._experience: Counter[str] = Counter()
+        self._occasions: Counter[Occasion] = Counter()
+        self._random = Random(0)
         self._priors = priors
         self._descriptions = {name: self._put_priors(name) for name in priors}
 
@@ -123,8 +82,8 @@ class Directory:
         chances = calibration.chances(reading.cues)
         leader = names[int(chances.argmax())]
         closest = names[reading.closest]
-        clues = self._clues(reading.near)
-        nearness = max((clue.similarity for clue in clues.get(leader, ()) if clue.weight > 0), default=0.0)
+        nearest = self._nearest(reading.near)
+        nearness = next((near for each, near in nearest if each.member == leader and each.weight > 0), 0.0)
         # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
         new_subject = features.form is Form.USER and features.speakers[:1] != (leader,)
         doubt = None
@@ -136,13 +95,12 @@ class Directory:
             doubt = f"{leader} is untried"
         elif features.form is Form.USER and closest != FINISH and self._is_newcomer(closest, reading):
             doubt = f"{closest} is untried"
-        owners = (name for name in self._priors if self._shelf.number(name) == reading.owner)
         return Assessment(
             scores=dict(zip(names, chances.tolist(), strict=True)),
-            clues=clues,
+            nearest=nearest,
             leader=leader,
-            closest=closest,
-            owner=next(owners, None),
+            risk=(1 - float(chances.max())) * (self._stake() if new_subject else 1),
+            owner=reading.owner,
             nearness=nearness,
             doubt=doubt,
             suspect=self.watch.suspects(leader),
@@ -169,11 +127,19 @@ class Directory:
             risk=1 - float(chances.max()) * (1 - calibration.noise),
         )
 
-    def rehearse(self, by_words: Assessment, member: str) -> None:
-        """Show the n-grams whom meaning chose, so that they learn when the encoder can be spared."""
-        names = list(by_words.scores)
+    def rehearse(self, by_words: Assessment, by_meaning: Assessment) -> None:
+        """Show the n-grams what meaning made of a turn, so that they learn when the encoder can be spared.
+
+        The member is drawn by its score. Shown only leaders, they would take on none of the doubt.
+        """
+        drawn = self._random.choices(range(len(by_meaning.scores)), list(by_meaning.scores.values()))[0]
         calibration = self._calibration(by_words.features)
-        calibration.add(calibration.example(by_words.cues, names.index(member)), len(names))
+        calibration.add(calibration.example(by_words.cues, drawn), len(by_words.scores), by_selector=False)
+
+    def _stake(self) -> float:
+        """How many turns ride on the choice for a new subject: more where users go on talking."""
+        openings, replies = (self._occasions[each] for each in (Occasion.OPENING, Occasion.REPLY))
+        return 1 + _FOLLOW_UPS * replies / (openings + replies + 1)
 
     def _calibration(self, features: Features) -> Calibration:
         return (self._by_words if features.meaning is None else self._by_meaning)[features.occasion]
@@ -203,18 +169,15 @@ class Directory:
 
     def _take(self, pick: Entry, lesson: Lesson) -> None:
         occasion = self._features[pick.request].occasion
+        self._occasions[occasion] += 1
         self._by_words[occasion].add(lesson.by_words, lesson.choices)
         if lesson.by_meaning is not None:
             self._by_meaning[occasion].add(lesson.by_meaning, lesson.choices)
         self.watch.note(pick.picks, pick.member, lesson.leader, lesson.closest, lesson.risk)
 
-    def _clues(self, near: Neighbours) -> dict[str, tuple[Clue, ...]]:
+    def _nearest(self, near: Neighbours) -> list[tuple[Evidence, float]]:
         opposed = np.flatnonzero((self._shelf.facts["weight"] < 0) & (near.similarity > _FAMILIAR))
         rows = np.concatenate([near.rows, opposed])
-        rows = rows[np.argsort(-near.similarity[rows])]
-        clues: dict[str, tuple[Clue, ...]] = {}
-        for row, similarity in zip(rows.tolist(), near.similarity[rows].tolist(), strict=True):
-            evidence = self._shelf.evidence[row]
-            if similarity > 0 and len(found := clues.get(evidence.member, ())) < _CLUES:
-                clues[evidence.member] = (*found, Clue(evidence.kinds, evidence.weight, round(similarity, 3)))
-        return clues
+        rows = rows[np.argsort(-near.similarity[rows])[:_MOST_CLUES]]
+        evidence = map(self._shelf.evidence.__getitem__, rows.tolist())
+        return list(zip(evidence, near.similarity[rows].tolist(), strict=True))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from zlib import crc32
 
@@ -20,7 +20,6 @@ Vector = NDArray[np.float32]
 WORDS, CONTEXT = 1024, 512
 """How many buckets the n-grams of a request, and of the messages before it, are hashed into."""
 _CHARACTERS = 1000
-_FADE, _OWN = 0.75, 0.5
 _CONTEXT_MESSAGES = 6
 
 
@@ -53,7 +52,7 @@ class Features:
         return Occasion.REPLY if self.form is Form.USER else Occasion.RELAY
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Request:
     """What features are made from: a turn, or a text that stands alone."""
 
@@ -69,12 +68,15 @@ class Request:
     def about(cls, text: str, within: str = "") -> "Request":
         return cls(digest(within, text), clip(text, _CHARACTERS))
 
+    @cached_property
     def features(self) -> Features:
         words = ngrams(self.text)
         if not (turn := self.turn):
-            return Features(words, _context([self.text]))
-        earlier = [message.text for message in turn.history[: -2 - _CONTEXT_MESSAGES : -1]]
-        return Features(words, _context(earlier), None, turn.form, turn.speakers[:12], turn.answers_question)
+            return Features(words, _context(words, ()))
+        earlier = [message.text for message in turn.history[-2 : -2 - _CONTEXT_MESSAGES : -1]]
+        return Features(
+            words, _context(words, earlier), None, turn.form, turn.speakers[:12], turn.answers_question
+        )
 
     def showable(self) -> dict[int, str]:
         return showable_words(self.text) if not self.turn or self.turn.form is Form.USER else {}
@@ -91,7 +93,8 @@ def ngrams(text: str) -> Vector:
 
 
 def unit(vector: NDArray[np.number]) -> Vector:
-    return (vector / max(float(np.linalg.norm(vector)), 1e-9)).astype(np.float32)
+    floats = vector.astype(np.float32)
+    return floats / np.float32(max(float(floats @ floats), 1e-18) ** 0.5)
 
 
 @lru_cache(maxsize=8192)
@@ -101,8 +104,9 @@ def _word_grams(word: str) -> tuple[int, ...]:
     return tuple(crc32(gram.encode()) for gram in (word, *runs))
 
 
-def _context(latest_first: Sequence[str]) -> Vector:
-    total = np.zeros(WORDS, np.float32)
+def _context(request: Vector, latest_first: Sequence[str]) -> Vector:
+    """With the request itself in it, an opening request is a match for the context of later turns."""
+    total = request * np.float32(0.5)
     for distance, text in enumerate(latest_first):
-        total += ngrams(clip(text, _CHARACTERS)) * (_FADE ** (distance - 1) if distance else _OWN)
-    return unit(total.reshape(-1, CONTEXT).sum(axis=0))
+        total += ngrams(clip(text, _CHARACTERS)) * np.float32(0.75**distance)
+    return unit(total[:CONTEXT] + total[CONTEXT:])

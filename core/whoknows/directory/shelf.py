@@ -66,6 +66,8 @@ class Shelf:
 
     def __init__(self) -> None:
         self.evidence: list[Evidence] = []
+        self.members: list[str] = []
+        """By their numbers, those who have left included."""
         self._rows: dict[tuple[str, str], int] = {}
         self._numbers: dict[str, int] = {}
         self._facts = np.zeros(0, _FACTS)
@@ -77,12 +79,11 @@ class Shelf:
     def facts(self) -> NDArray[Any]:
         return self._facts[: len(self.evidence)]
 
-    @property
-    def members(self) -> int:
-        return len(self._numbers)
-
     def number(self, member: str) -> int:
-        return self._numbers.setdefault(member, len(self._numbers))
+        if member not in self._numbers:
+            self._numbers[member] = len(self.members)
+            self.members.append(member)
+        return self._numbers[member]
 
     def row(self, request: str, member: str) -> int | None:
         return self._rows.get((request, member))

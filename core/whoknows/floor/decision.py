@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from whoknows.directory.directory import Clue
+from whoknows.directory.assessment import Clue
 from whoknows.fold.turn import Turn
 
 

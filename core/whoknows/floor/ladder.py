@@ -13,7 +13,7 @@ brings it back to `Question.answered`.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from whoknows.directory.directory import Assessment
+from whoknows.directory.assessment import Assessment
 from whoknows.floor.bids import STRONG
 from whoknows.floor.decision import Bid, Candidate, Decision, Reason
 from whoknows.floor.stopping import stall
@@ -48,8 +48,6 @@ class Floor:
     choices: tuple[str, ...]
     """The eligible members, and FINISH if the conversation may end."""
     assessment: Assessment | None
-    risk: float | None
-    """The chance that the directory's leader is the wrong member."""
     doubt: str | None
     """Why the directory is not sure."""
     bids: Sequence[Bid]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from whoknows.directory.directory import Assessment
+from whoknows.directory.assessment import Assessment
 from whoknows.floor.decision import Bid
 from whoknows.fold.prose import own_words, words_of
 from whoknows.fold.turn import Turn

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 
+from whoknows.directory.assessment import Lesson
 from whoknows.directory.cues import CUES
-from whoknows.directory.directory import CUE_SET, Lesson
+from whoknows.directory.directory import CUE_SET
 from whoknows.directory.features import CONTEXT, WORDS, Features, Vector
 from whoknows.fold.turn import Form
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from whoknows.directory.directory import Lesson
+from whoknows.directory.assessment import Lesson
 from whoknows.directory.features import Features
 from whoknows.directory.topics import CONVERSATIONS
 from whoknows.fold.traces import Entry, Kind
