@@ -22,6 +22,7 @@ def own_folder(tmp_path, monkeypatch):
     """Each test works in an empty folder, so each has its own default store."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("WHOKNOWS_STORE", raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / ".data"))
 
 
 @pytest.fixture

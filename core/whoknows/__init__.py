@@ -3,13 +3,12 @@
 import logging
 
 from whoknows.directory.assessment import Clue
-from whoknows.encoder import Encoder
 from whoknows.errors import StoreError, UsageError, WhoknowsError
 from whoknows.floor.decision import Bid, Candidate, Decision, Reason
 from whoknows.fold.traces import Kind, Trace
 from whoknows.fold.transcript import Message, Translated
 from whoknows.fold.turn import Turn
-from whoknows.hooks import hookimpl
+from whoknows.hooks import Encoder, hookimpl
 from whoknows.members import Member
 from whoknows.store.journal import Savings
 from whoknows.team import Team

@@ -82,6 +82,8 @@ class Options(TypedDict, total=False):
     descriptions: Mapping[str, str] | None
     selector: Selector | None
     """Chooses when no coworker is named and the directory is unsure. Without one, the caller must."""
+    shadow: bool
+    """Never choose from the directory, but learn from the model's choices."""
     plugins: Collection[object]
     terms: Mapping[str, Mapping[str, Any]]
     """For any member, keyword arguments of its `Target`, such as `{"auditor": {"cost": "metered"}}`."""
@@ -140,14 +142,16 @@ class Delegator:
         # Whoever shares a named target shares its capacity too.
         usual: dict[str, Any] = {"per_thread": per_thread and not name}
         targets = [Target(member.name, run, **{**usual, **terms.get(member.name, {})}) for member in roster]
-        # A ready team has its own name, store and plugins, so those given here are the queue's alone.
-        ready = options.get("team")
+        # With a ready team, the name, store and plugins given here are the queue's alone.
+        if ready := options.get("team"):
+            store, plugins = store or ready.store, (*ready.plugins, *plugins)
         shared: dict[str, Any] = {} if ready else {"name": name, "store": store, "plugins": plugins}
         team = Team.for_host(
             roster,
             team=ready,
             descriptions=options.get("descriptions"),
             selector=options.get("selector"),
+            shadow=options.get("shadow"),
             **shared,
         )
         queue = Queue(targets, name=name, store=store, limits=options.get("limits"), plugins=plugins)
@@ -183,6 +187,8 @@ class Delegator:
         others, request = self._others(turn, among), _request(task, turn.run_id)
 
         def choose() -> str | None:
+            if self.team.shadow and not (selector or self.team.selector):
+                return None
             decision = self.team.route(
                 request, conversation=turn.thread, candidates=others, selector=selector
             )

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +14,6 @@ log = logging.getLogger("whoknows")
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _MOST_TOKENS = 128
-
-
-@runtime_checkable
-class Encoder(Protocol):
-    name: str
-    """Tags the stored vectors. Those with another tag are not compared with this encoder's."""
-
-    def encode(self, text: str) -> Sequence[float] | Vector | None:
-        """A vector of length 1, or shorter for a text that it can only partly read. None if it has none."""
 
 
 class MiniLM:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import pluggy
 
 if TYPE_CHECKING:
-    from whoknows.encoder import Encoder
+    from numpy.typing import ArrayLike
+
     from whoknows.floor.decision import Bid
     from whoknows.fold.traces import Trace
     from whoknows.fold.turn import Turn
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("whoknows")
 hookimpl = pluggy.HookimplMarker("whoknows")
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    name: str
+    """Tags the stored vectors. Those with another tag are not compared with this encoder's."""
+
+    def encode(self, text: str) -> ArrayLike | None:
+        """A vector of length 1, or shorter for a text that it can only partly read. None if it has none."""
 
 
 class Hooks:

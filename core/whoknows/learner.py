@@ -29,7 +29,7 @@ def read_messages(turn: Turn, start: int, memory: Memory, plugins: Plugins, note
 
 def pick(turn: Turn, member: str, choices: Sequence[str], by: str = "selector") -> Draft:
     # With no id for the conversation, a request that comes again is a new request, and its pick is news.
-    occasion = turn.messages[-1].id if turn.is_identified else uuid.uuid4().hex
+    occasion = turn.messages[-1].id if turn.is_identified and turn.messages else uuid.uuid4().hex
     return Draft(Kind.PICK, member, turn, f"{by} {occasion}", choices=choices)
 
 

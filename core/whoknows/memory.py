@@ -14,12 +14,12 @@ from whoknows.directory.features import Features, Request
 from whoknows.directory.lines import write_lines
 from whoknows.directory.priors import prior_texts
 from whoknows.directory.topics import CONVERSATIONS
-from whoknows.encoder import Encoder
 from whoknows.errors import StoreError
 from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.fold.weights import BACKING, Clock, fold
+from whoknows.hooks import Encoder
 from whoknows.members import Member
 from whoknows.names import FINISH
 from whoknows.store.database import Database

@@ -11,14 +11,16 @@ from cachetools import LRUCache
 from whoknows.directory.assessment import Assessment
 from whoknows.directory.caution import RECENT, Caution
 from whoknows.directory.features import Request
+from whoknows.errors import StoreError
 from whoknows.floor.decision import Bid, Decision, Reason
 from whoknows.floor.ladder import Floor, Question, climb, exclusions
 from whoknows.floor.unanswered import unanswered
+from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.learner import pick, read_messages, says_who_knows
 from whoknows.members import Member
-from whoknows.memory import Memory
+from whoknows.memory import Draft, Memory
 from whoknows.names import FINISH
 from whoknows.plugins import Plugins
 from whoknows.store.journal import Journal
@@ -51,7 +53,7 @@ class Router:
         notes: Sequence[str],
     ) -> None:
         self._team, self._members, self._shadow, self._notes = team, members, shadow, notes
-        self._memory, self._journal, self._plugins = memory, journal, plugins
+        self.memory, self.journal, self.plugins = memory, journal, plugins
         self._caution = Caution(tolerance, journal.risks(RECENT))
         self._conversations: LRUCache[str, _Progress] = LRUCache(_CONVERSATIONS)
         self._turns = count()
@@ -66,7 +68,7 @@ class Router:
             if (speaker := turn.messages[ids.index(asked) + 1].speaker) in question.floor.choices:
                 self.answer(question, speaker)
         start = ids.index(progress.read) + 1 if progress.read in ids else 0
-        if ids and read_messages(turn, start, self._memory, self._plugins, notes):
+        if ids and read_messages(turn, start, self.memory, self.plugins, notes):
             progress.read = ids[-1]
         return notes
 
@@ -77,12 +79,12 @@ class Router:
         assessment, doubt, bids = None, None, []
         if choices:
             assessment, doubt = self._assess(turn, choices, notes)
-            bids = self._plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
+            bids = self.plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
             bids = [bid for bid in bids if _is_sound(bid, turn)]
             if doubt or assessment.leader == FINISH:
                 bids += unanswered(
                     turn,
-                    lambda part: self._memory.assess(Request.about(part), turn.members, notes, encode=True),
+                    lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True),
                 )
         floor = Floor(turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes))
         # By a digest and not by chance, so that a run can be repeated.
@@ -97,7 +99,7 @@ class Router:
         floor, decision = question.floor, question.answered(choice)
         notes = [*decision.notes]
         if says_who_knows(question):
-            self._memory.write([pick(floor.turn, choice, floor.choices)], notes)
+            self.memory.write([pick(floor.turn, choice, floor.choices)], notes)
         decision = replace(decision, notes=_once(notes))
         agreed = decision.sure if question.fallback.sure else None
         return self._record(floor, decision, asked=True, saved=question.in_shadow, agreed=agreed)
@@ -113,11 +115,27 @@ class Router:
         if question.floor.turn.messages:
             self._progress(question.floor.turn).left_to_host = question
 
+    def teach(self, turn: Turn, member: str) -> None:
+        self._write(turn, [pick(turn, member, turn.members, by="host")])
+
+    def judge(self, turn: Turn, choice: str, right: bool, instead: str | None) -> None:
+        drafts = [Draft(Kind.CONFIRMATION if right else Kind.REJECTION, choice, turn, "")]
+        if instead:
+            choices = (*turn.members, *[FINISH] * (choice == FINISH))
+            drafts.append(replace(pick(turn, instead, choices, by="host"), corrects=True))
+        self._write(turn, drafts)
+
+    def _write(self, turn: Turn, drafts: Sequence[Draft]) -> None:
+        """The host asked for this write itself, so it is told if it fails."""
+        notes: list[str] = []
+        if turn.messages and not self.memory.write(drafts, notes):
+            raise StoreError(notes[-1])
+
     def _assess(self, turn: Turn, choices: Sequence[str], notes: list[str]) -> tuple[Assessment, str | None]:
         """The directory's view, and the reason not to follow it."""
         request = Request.of(turn)
         # The encoder takes most of a decision's time, so it runs only if n-grams are unsure.
-        by_words = self._memory.assess(request, choices, notes, encode=False)
+        by_words = self.memory.assess(request, choices, notes, encode=False)
         with self._lock:
             if (
                 not by_words.doubt
@@ -125,18 +143,18 @@ class Router:
                 and self._caution.allows(by_words.risk)
             ):
                 return by_words, None
-        assessment = self._memory.assess(request, choices, notes, encode=True)
+        assessment = self.memory.assess(request, choices, notes, encode=True)
         with self._lock:
             if assessment.doubt or not self._caution.allows(assessment.risk):
                 chance = assessment.scores[assessment.leader]
                 return assessment, assessment.doubt or f"{assessment.leader} is only {chance:.0%} likely"
         if assessment.features.meaning is not None:
-            self._memory.rehearse(by_words, assessment)
+            self.memory.rehearse(by_words, assessment)
         return assessment, None
 
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
-        for name in turn.members if self._plugins.implement("whoknows_veto") else ():
-            for answer in self._plugins.ask("whoknows_veto", member=name, turn=turn):
+        for name in turn.members if self.plugins.implement("whoknows_veto") else ():
+            for answer in self.plugins.ask("whoknows_veto", member=name, turn=turn):
                 if answer.error or answer.value:
                     why = f"it failed ({type(answer.error).__name__})" if answer.error else answer.value
                     yield name, f"vetoed by {answer.plugin}" + (f": {why}" if isinstance(why, str) else "")
@@ -153,7 +171,7 @@ class Router:
                 self._caution.note(risk)
         conversation = digest(turn.conversation)
         if len(floor.choices) > 1:
-            self._journal.note(
+            self.journal.note(
                 conversation,
                 decision.member,
                 reason.value,
@@ -163,7 +181,7 @@ class Router:
                 agreed=agreed,
             )
         facts = {"team": self._team, "conversation": conversation, "member": decision.member}
-        self._plugins.emit(
+        self.plugins.emit(
             "decision",
             facts
             | {

@@ -8,28 +8,19 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, Self
 
-from whoknows import built_in
-from whoknows.encoder import Encoder
-from whoknows.errors import StoreError, UsageError
+from whoknows.errors import UsageError
 from whoknows.floor.decision import Decision
 from whoknows.floor.ladder import Question
 from whoknows.floor.prompt import write_prompt, write_reminder
 from whoknows.floor.stopping import stall
 from whoknows.fold.prose import read_prose
-from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import MESSAGE_LIMIT, clip, digest, opening, read_transcript
 from whoknows.fold.turn import Turn
-from whoknows.learner import pick
 from whoknows.members import Member, Roster
-from whoknows.memory import Draft, Memory
 from whoknows.names import FINISH
-from whoknows.plugins import Plugins
-from whoknows.router import Router
 from whoknows.selector import Selector, acall, call
-from whoknows.store.access import is_inaccessible
 from whoknows.store.database import open_database
-from whoknows.store.evidence import stored_rosters
-from whoknows.store.journal import Journal, Savings
+from whoknows.store.journal import Savings
 
 log = logging.getLogger("whoknows")
 
@@ -74,25 +65,18 @@ class Team:
         self.name = name or _name_for(self._names)
         self.selector, self.shadow = selector, shadow
         self._instructions, self._timeout = instructions, timeout
-        self._plugins = Plugins(plugins, built_in=[built_in])
-        notes = [*self._plugins.faults]
-        try:
-            self._open(store, is_named=bool(name), notes=notes)
-        except StoreError as error:
-            if not is_inaccessible(error):
-                raise
-            notes.append(f"evidence will not outlive this process: {error}")
-            log.warning("For the team %s, %s", self.name, notes[-1])
-            self._open(":memory:", is_named=True, notes=notes)
-        self._router = Router(
+        self.store, self.plugins = store, tuple(plugins)
+
+        from whoknows.assembly import assemble
+
+        self._database, self._router = assemble(
             self.name,
             self.members,
-            self._memory,
-            self._journal,
-            self._plugins,
+            store,
+            self.plugins,
+            is_named=bool(name),
             tolerance=tolerance,
             shadow=shadow,
-            notes=tuple(notes),
         )
 
     @classmethod
@@ -125,13 +109,15 @@ class Team:
     @classmethod
     def stored(cls, store: Store = None) -> list["Team"]:
         """Every team in a store, with the members that it was last opened with."""
+        from whoknows.store.evidence import stored_rosters
+
         with closing(open_database(store)) as database:
             return [cls(roster, name=name, store=store) for name, roster in stored_rosters(database).items()]
 
     @property
     def can_veto(self) -> bool:
         """Whether a plugin may veto members. A host's own selector would not be bound by that."""
-        return self._plugins.implement("whoknows_veto")
+        return self._router.plugins.implement("whoknows_veto")
 
     def route(
         self,
@@ -208,36 +194,27 @@ class Team:
     def teach(self, messages: Sequence[object], member: str, *, conversation: str | None = None) -> None:
         """Record that a person or a colleague chose `member` to answer `messages`."""
         self._check_known([member])
-        if (turn := self._turn(messages, conversation)).messages:
-            self._write(pick(turn, member, self._names, by="host"))
+        self._router.teach(self._turn(messages, conversation), member)
 
     def feedback(self, decision: Decision, right: bool, *, instead: str | None = None) -> None:
         """Say whether a decision chose the right member and, if not, who it should have been."""
         self._check_known([instead] if instead else [])
         if not (turn := decision.turn) or (right and instead):
             raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
-        if turn.messages:
-            verdict = Draft(
-                Kind.CONFIRMATION if right else Kind.REJECTION, decision.member or FINISH, turn, ""
-            )
-            choices = (*self._names, *[FINISH] * (decision.member is None))
-            self._write(
-                verdict,
-                *([replace(pick(turn, instead, choices, by="host"), corrects=True)] if instead else []),
-            )
+        self._router.judge(turn, decision.member or FINISH, right, instead)
 
     def forget(self, *, member: str | None = None, conversation: str | None = None) -> None:
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's."""
-        self._journal.flush()
-        self._memory.forget(member, None if conversation is None else str(conversation))
+        self._router.journal.flush()
+        self._router.memory.forget(member, None if conversation is None else str(conversation))
 
     def lines(self) -> list[str]:
         """Who knows what, a line for each member."""
-        return self._memory.lines()
+        return self._router.memory.lines()
 
     def savings(self) -> Savings:
         """How many selector calls were saved or, in shadow mode, would have been."""
-        return self._journal.savings()
+        return self._router.journal.savings()
 
     def stall(self, messages: Sequence[object]) -> str | None:
         """Why the conversation is making no progress, if it is not."""
@@ -248,7 +225,7 @@ class Team:
         return read_prose(clip(reply, MESSAGE_LIMIT)).refuses
 
     def close(self) -> None:
-        self._journal.flush()
+        self._router.journal.flush()
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -259,25 +236,6 @@ class Team:
 
     def __repr__(self) -> str:
         return f"<Team {self.name}>"
-
-    def _open(self, store: Store, *, is_named: bool, notes: list[str]) -> None:
-        self._database = open_database(store)
-        if not is_named and self.name not in (others := stored_rosters(self._database)):
-            for other, roster in others.items():
-                if any(member.name in self._names for member in roster):
-                    log.warning(
-                        "The team %s starts fresh, without the evidence of %s. "
-                        "Give a team a name to keep its evidence while its members change.",
-                        self.name,
-                        other,
-                    )
-        for answer in self._plugins.ask("whoknows_encoder"):
-            if isinstance(answer.value, Encoder):
-                self._memory = Memory(self._database, self.name, self.members, answer.value)
-                break
-            if answer.error or answer.value:
-                notes.append(f"the plugin {answer.plugin} gave no encoder")
-        self._journal = Journal(self._database, self.name)
 
     def _turn(self, messages: Sequence[object], conversation: str | None) -> Turn:
         if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
@@ -323,11 +281,6 @@ class Team:
         if self.shadow:
             raise UsageError("In shadow mode a selector decides every turn. Give the team one.")
         return self._router.fall_back(question, None)
-
-    def _write(self, *drafts: Draft) -> None:
-        notes: list[str] = []
-        if not self._memory.write(drafts, notes):
-            raise StoreError(notes[-1])
 
     def _check_known(self, names: Iterable[str]) -> None:
         if unknown := set(names).difference(self._names):

@@ -119,7 +119,9 @@ def test_installed_plugins_load_by_entry_point_and_a_broken_one_is_left_out():
 
 def test_importing_the_core_loads_no_framework_and_no_model():
     modules = run("import sys, whoknows; print(*sys.modules)").split()
-    assert not {"autogen_core", "onnxruntime", "tokenizers", "huggingface_hub", "typer"} & set(modules)
+    assert not {"autogen_core", "numpy", "onnxruntime", "tokenizers", "huggingface_hub", "typer"} & set(
+        modules
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 """What the directory makes of one turn."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from whoknows.directory.features import Features, Vector
 from whoknows.fold.traces import Kind
 from whoknows.fold.weights import Evidence
+
+if TYPE_CHECKING:
+    from whoknows.directory.features import Features, Vector
 
 _CLUES = 3
 

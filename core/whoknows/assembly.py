@@ -1,0 +1,73 @@
+"""Opens a team's store and puts its router together.
+
+This is where numpy is first imported, so a program that never makes a team never pays for it.
+"""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+
+from whoknows import built_in
+from whoknows.encoder import MINILM
+from whoknows.hooks import Encoder
+from whoknows.members import Member
+from whoknows.memory import Memory
+from whoknows.plugins import Plugins
+from whoknows.router import Router
+from whoknows.store.access import Inaccessible
+from whoknows.store.database import Database, open_database
+from whoknows.store.evidence import stored_rosters
+from whoknows.store.journal import Journal
+
+log = logging.getLogger("whoknows")
+
+
+def assemble(
+    name: str,
+    members: Sequence[Member],
+    store: str | os.PathLike[str] | None,
+    given: Iterable[object],
+    *,
+    is_named: bool,
+    tolerance: float,
+    shadow: bool,
+) -> tuple[Database, Router]:
+    plugins = Plugins(given, built_in=[built_in])
+    notes = [*plugins.faults]
+    encoder = _encoder(plugins, notes)
+
+    def on(database: Database) -> tuple[Database, Router]:
+        if not is_named:
+            _warn_of_fresh_start(database, name, members)
+        memory, journal = Memory(database, name, members, encoder), Journal(database, name)
+        return database, Router(
+            name, members, memory, journal, plugins, tolerance=tolerance, shadow=shadow, notes=tuple(notes)
+        )
+
+    try:
+        return on(open_database(store))
+    except Inaccessible as error:
+        notes.append(f"evidence will not outlive this process: {error}")
+        log.warning("For the team %s, %s", name, notes[-1])
+        return on(open_database(":memory:"))
+
+
+def _encoder(plugins: Plugins, notes: list[str]) -> Encoder:
+    for answer in plugins.ask("whoknows_encoder"):
+        if isinstance(answer.value, Encoder):
+            return answer.value
+        if answer.error or answer.value:
+            notes.append(f"the plugin {answer.plugin} gave no encoder")
+    return MINILM
+
+
+def _warn_of_fresh_start(database: Database, name: str, members: Sequence[Member]) -> None:
+    rosters, names = stored_rosters(database), {member.name for member in members}
+    kin = [other for other, roster in rosters.items() if any(member.name in names for member in roster)]
+    if kin and name not in rosters:
+        log.warning(
+            "The team %s starts fresh, without the evidence of %s. "
+            "Give a team a name to keep its evidence while its members change.",
+            name,
+            kin[0],
+        )
