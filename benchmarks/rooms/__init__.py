@@ -1,0 +1,1 @@
+"""Simulated committees that must choose one of four options."""
