@@ -43,15 +43,16 @@ def read_log(path: Path, members: tuple[Member, ...] | None) -> Iterator[Convers
 
 
 def _documents(path: Path) -> Iterator[tuple[int, object]]:
-    """Each line's JSON, or the whole file's if it is one indented document."""
+    """Each line's JSON, or the whole file's if it is one indented document. A list is its items."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             for number, line in enumerate(iter(partial(file.readline, LARGEST_DOCUMENT + 1), b""), 1):
                 content = line.removeprefix(b"\xef\xbb\xbf").strip()
-                if content == b"{":
+                if content in (b"{", b"["):
                     line += file.read(LARGEST_DOCUMENT)
                 if content:
-                    yield number, _parse(line, path, number)
+                    parsed = _parse(line, path, number)
+                    yield from ((number, each) for each in (parsed if isinstance(parsed, list) else [parsed]))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UsageError(f"{path} is not a whole gzip file: {error}.") from error
 

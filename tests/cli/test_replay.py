@@ -37,6 +37,7 @@ def test_replay_reports_savings_and_agreement_and_keeps_nothing():
 def test_a_log_as_people_save_it_gives_the_same_result():
     clean = replay(LOG).stdout
     assert replay(gzip.compress(LOG), name="log.jsonl.gz").stdout == clean
+    assert replay(json.dumps(list(map(json.loads, LINES)), indent=2).encode()).stdout == clean
     windows = b"\xef\xbb\xbf" + LOG.replace(b"\n", b"\r\n\r\n") + b"\r\n"
     assert replay(windows, members=b"\xef\xbb\xbf" + json.dumps(MEMBERS, indent=2).encode()).stdout == clean
 
