@@ -31,6 +31,7 @@ def assemble(
     is_named: bool,
     tolerance: float,
     shadow: bool,
+    excerpts: bool,
 ) -> tuple[Database, Router]:
     plugins = Plugins(given, built_in=[built_in])
     notes = [*plugins.faults]
@@ -39,7 +40,7 @@ def assemble(
     def on(database: Database) -> tuple[Database, Router]:
         if not is_named:
             _warn_of_fresh_start(database, name, members)
-        memory, journal = Memory(database, name, members, encoder), Journal(database, name)
+        memory, journal = Memory(database, name, members, encoder), Journal(database, name, excerpts=excerpts)
         return database, Router(
             name, members, memory, journal, plugins, tolerance=tolerance, shadow=shadow, notes=tuple(notes)
         )

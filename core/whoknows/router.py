@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -73,7 +74,7 @@ class Router:
         return notes
 
     def open(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Decision | Question:
-        notes = self.observe(turn)
+        opened_at, notes = time.time(), self.observe(turn)
         excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
         choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
         assessment, doubt, bids = None, None, []
@@ -86,7 +87,9 @@ class Router:
                     turn,
                     lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True),
                 )
-        floor = Floor(turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes))
+        floor = Floor(
+            turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes), opened_at
+        )
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
         outcome = climb(floor, audit=lot < _AUDITED, shadow=self._shadow)
@@ -173,9 +176,9 @@ class Router:
         if len(floor.choices) > 1:
             self.journal.note(
                 conversation,
-                decision.member,
-                reason.value,
+                decision,
                 risk=risk,
+                doubt=floor.assessment.doubt if floor.assessment and weighed else None,
                 asked=asked,
                 saved=saved,
                 agreed=agreed,
@@ -190,6 +193,7 @@ class Router:
                 "asked": asked,
                 "saved": saved,
                 "agreed": agreed,
+                "openedAt": floor.opened_at,
             },
         )
         return decision

@@ -38,6 +38,7 @@ class Team:
         instructions: Added to the selector's prompt.
         tolerance: The share of all turns on which the directory may pick wrongly.
         shadow: Let the selector decide every turn, while the team learns and counts what it would save.
+        excerpts: Store a few lines of text with each recent decision, so that a person can correct it.
         timeout: Seconds to wait for the selector.
         plugins: Objects or modules with hooks.
 
@@ -56,6 +57,7 @@ class Team:
         instructions: str = "",
         tolerance: float = 0.03,
         shadow: bool = False,
+        excerpts: bool = False,
         timeout: float = 60,
         plugins: Iterable[object] = (),
     ) -> None:
@@ -77,6 +79,7 @@ class Team:
             is_named=bool(name),
             tolerance=tolerance,
             shadow=shadow,
+            excerpts=excerpts is True,
         )
 
     @classmethod

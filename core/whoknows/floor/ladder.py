@@ -52,6 +52,8 @@ class Floor:
     """Why the directory is not sure."""
     bids: Sequence[Bid]
     notes: tuple[str, ...]
+    opened_at: float
+    """When the decision was asked for, in seconds since the epoch."""
 
     def decision(self, choice: str | None, reason: Reason, *notes: str | None) -> Decision:
         sure = reason not in (Reason.SELECTOR, Reason.BID)

@@ -70,6 +70,11 @@ class EvidenceStore:
         )
         return epoch, Clock(*clock)
 
+    def has_vectors(self) -> bool:
+        """Whether any of the evidence was made with this encoder."""
+        query = "SELECT 1 FROM requests WHERE team = ? AND encoder = ? LIMIT 1"
+        return bool(self._database.read(query, [self._team, self._encoder]))
+
     def records(self, after: Clock, until: Clock) -> list[Record]:
         rows = self._database.read(
             f"""SELECT {_ENTRY}, e.conversation, r.terms, r.shape, r.encoder, r.vectors, e.lesson, e.cues
@@ -133,6 +138,8 @@ class EvidenceStore:
             tx.execute("UPDATE teams SET epoch = epoch + 1 WHERE name = ?", [self._team])
             self._delete(tx, condition, values)
             tx.execute(f"DELETE FROM decisions WHERE {condition}", values)
+            if member is not None:  # Its words may be in the excerpt of a turn that went to anyone.
+                tx.execute("UPDATE decisions SET excerpt = NULL WHERE team = ?", [self._team])
 
         self._database.write(work)
 

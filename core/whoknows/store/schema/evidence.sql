@@ -1,4 +1,4 @@
--- A team's evidence and its recent decisions. No column holds the text of a message.
+-- A team's evidence and its recent decisions. No column but decisions.excerpt holds the text of a message.
 
 CREATE TABLE teams (
     name TEXT PRIMARY KEY,
@@ -55,13 +55,20 @@ CREATE TABLE words (
 
 CREATE TABLE decisions (
     team TEXT NOT NULL,
+    id TEXT NOT NULL,
     at DOUBLE PRECISION NOT NULL,
     conversation TEXT NOT NULL,
     member TEXT,
     reason TEXT NOT NULL,
-    risk DOUBLE PRECISION,  -- the directory's own estimate, if it had one
-    asked INTEGER NOT NULL, -- whether a selector was asked
-    saved INTEGER NOT NULL, -- whether a selector call was saved or, in shadow mode, would have been
-    agreed INTEGER          -- whether the selector bore out a sure decision; NULL if it was not put to it
+    sure INTEGER NOT NULL,
+    risk DOUBLE PRECISION,    -- the directory's own estimate, if it had one
+    doubt TEXT,               -- why it did not rely on its scores
+    candidates TEXT NOT NULL, -- the best few names and their scores (JSON)
+    asked INTEGER NOT NULL,   -- whether a selector was asked
+    saved INTEGER NOT NULL,   -- whether a selector call was saved or, in shadow mode, would have been
+    agreed INTEGER,           -- whether the selector bore out a sure decision; NULL if it was not put to it
+    excerpt TEXT,             -- the latest messages, cut short (JSON); NULL unless the host opted in
+    verdict TEXT              -- whom a person named as the right choice
 );
 CREATE INDEX decisions_in_order ON decisions (team, at);
+CREATE INDEX decisions_with_excerpts ON decisions (team, at) WHERE excerpt IS NOT NULL;
