@@ -337,7 +337,7 @@ async def test_closing_tells_those_who_wait_for_named_work(make_queue, turn):
     waiting = asyncio.create_task(queue.await_task(*send(queue, turn, "a")))
     await asyncio.sleep(0)
     queue.close()
-    with pytest.raises(StoreError, match="closed before"):
+    with pytest.raises(StoreError, match="closed"):
         await waiting
 
 

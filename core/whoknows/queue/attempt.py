@@ -13,6 +13,7 @@ from whoknows.plugins import Plugins
 from whoknows.queue.admission import HOPS, MAX_DEPTH, Limits
 from whoknows.queue.ledger import Ledger
 from whoknows.queue.states import Delegation, Event, Status, allows, success
+from whoknows.queue.tables import Reads
 from whoknows.queue.target import Job, NotSubmitted, Target
 
 log = logging.getLogger("whoknows")
@@ -144,19 +145,16 @@ class Attempt:
         self._plugins.tell("whoknows_dispatch_error", task_id=job.task_id, target=job.target, error=error)
 
     def _release(self, event: Event, output: str | None) -> None:
-        def release(ledger: Ledger) -> None:
-            if task := ledger.owned(self.claimed):
-                ledger.release(task, event, output)
-
         self.finished = True
-        self._store(release)
+        reads = Reads(claimed=self.claimed.task_id)
+        self._store(lambda ledger: ledger.finish(self.claimed, event, output), reads=reads, frees_thread=True)
 
-    def _store(self, work: Callable[[Ledger], object], *, sync: bool = True) -> object:
+    def _store(self, work: Callable[[Ledger], object], **options: object) -> object:
         """Keep trying: a full disk must not cost a result that has been paid for."""
         pause = 0.01
         while not self.abandoned:
             try:
-                return self._commit(work, sync=sync)
+                return self._commit(work, **options)
             except StoreError as error:
                 log.warning("Task %.12s cannot be updated yet. %s", self.job.task_id, error)
                 time.sleep(pause)

@@ -18,14 +18,14 @@ class Backlog:
         self._limit = limit
         self._counts: TTLCache[tuple[Lane, Status], tuple[int, int]] = TTLCache(1024, FRESH_SECONDS)
 
-    def room(self, tables: Tables, lane: Lane, status: Status) -> int:
-        """How many more tasks can join at least. It is exact when there is no room."""
+    def survey(self, tables: Tables, lane: Lane, status: Status) -> tuple[int, int]:
+        """How many more tasks can join at least, which is exact if none, and how many slots are taken."""
         if counted := self._counts.get((lane, status)):
             length, last_number = counted
             # At worst, every task that has been stored since then joined this line.
             if (room := self._limit - length - (tables.last_number() - last_number)) > 0:
-                return room
-        length = tables.length(lane, status)
+                return room, len(tables.slots(lane))
+        length, running = tables.census(lane, status)
         if length >= LONG:
             self._counts[lane, status] = length, tables.last_number()
-        return self._limit - length
+        return self._limit - length, running

@@ -1,4 +1,4 @@
-"""Commits changes, and sets off what follows from them: events, work, approvals and waiting callers.
+"""Makes changes, and sets off what follows from them: events, work, approvals and waiting callers.
 
 Work is claimed in the very transaction that makes it possible, the one that stores the request or
 frees the slot. So nothing polls, and a task that arrives just as its target finishes is not missed.
@@ -8,26 +8,26 @@ import asyncio
 import logging
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from itertools import cycle
+from typing import NamedTuple, TypeVar, cast
 
 from whoknows.errors import StoreError
 from whoknows.plugins import Answer, Plugins
 from whoknows.queue.admission import Limits
 from whoknows.queue.attempt import Attempt
-from whoknows.queue.group_commit import GroupCommit
+from whoknows.queue.committer import Committer, Write
 from whoknows.queue.ledger import Ledger
 from whoknows.queue.states import UNNAMED, Delegation, Event, Status
-from whoknows.queue.tables import CommittedTables, Lane
+from whoknows.queue.tables import NO_READS, CommittedTables, Lane, Reads
 from whoknows.queue.target import Job, Target
 from whoknows.queue.threads import Threads
 from whoknows.queue.waiters import Waiters
 from whoknows.store import Database, Transaction
-from whoknows.store.access import is_inaccessible
 
 log = logging.getLogger("whoknows")
 T = TypeVar("T")
@@ -38,19 +38,6 @@ class Origin(NamedTuple):
 
     context: Context
     loop: asyncio.AbstractEventLoop | None
-
-
-@dataclass(slots=True)
-class Write:
-    """One caller's part of a transaction, and what that caller must set off afterwards."""
-
-    work: Callable[[Ledger], Any]
-    sync: bool
-    result: Any = None
-    error: Exception | None = None
-    committed: bool = False
-    changes: list[Delegation] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
 
 
 class Dispatcher:
@@ -64,33 +51,32 @@ class Dispatcher:
         """Where async targets run when their work has no origin."""
         self.claiming = False
         self.only_thread: str | None = None
-        self._group: GroupCommit[Write] = GroupCommit()
+        self._committer = Committer(database, self._transact, self._enlist)
         self._threads = Threads()
         self._reviewing: set[tuple[str, int]] = set()
-        self._in_doubt: list[Write] = []
         self._attempts: set[Attempt] = set()
         self._activity = threading.Condition(threading.Lock())
-        self._committing = threading.Lock()
 
-    def commit(self, work: Callable[[Ledger], T], *, sync: bool = True) -> T:
+    def commit(
+        self,
+        work: Callable[[Ledger], T],
+        *,
+        sync: bool = True,
+        reads: Reads = NO_READS,
+        frees_thread: bool = False,
+    ) -> T:
         """Run `work` in a transaction that it may share. It may run more than once, on any thread."""
-        write = Write(work, sync)
-        self._group.join(write, self._commit)
-        if not write.committed:
-            raise write.error or StoreError("A write to the queue was interrupted.")
+        write = Write(work, sync, reads, frees_thread)
+        self._committer.commit(write)
         self._set_off(write)
         return cast(T, write.result)
 
     def resolve_doubts(self) -> None:
         """Set off what follows from commits that reported an error, if they succeeded after all."""
-        while self._in_doubt:
-            has_landed = self._has_landed(self._in_doubt[0])
-            write = self._in_doubt.pop(0)
-            if has_landed:
-                for attempt in write.attempts:
-                    attempt.in_doubt = True
-                self._confirm(write)
-                self._set_off(write)
+        for write in self._committer.landed_after_all():
+            for attempt in write.attempts:
+                attempt.in_doubt = True
+            self._set_off(write)
 
     def notice(self, task: Delegation) -> None:
         """Act on how a task stands, whichever process changed it."""
@@ -99,7 +85,8 @@ class Dispatcher:
             for attempt in self.attempts() if task.claim else ():
                 if attempt.claimed.claim == task.claim:
                     attempt.job.cancel()
-        if task.status is not Status.AWAITING_APPROVAL or self._needs_a_person(task):
+            self.waiters.tell(task)
+        elif task.status is Status.AWAITING_APPROVAL and self._needs_a_person(task):
             self.waiters.tell(task)
 
     def attempts(self) -> list[Attempt]:
@@ -109,8 +96,7 @@ class Dispatcher:
     def drain(self, deadline: float) -> None:
         """Claim no more, and wait until `deadline` for the work that has been claimed."""
         self.claiming = False
-        with self._committing:  # A commit under way may hold a claim that is not yet an attempt.
-            pass
+        self._committer.await_commit()  # One under way may hold a claim that is not yet an attempt.
         with self._activity:
             self._activity.wait_for(lambda: not self._attempts, deadline - time.monotonic())
 
@@ -133,37 +119,18 @@ class Dispatcher:
         finally:
             self.waiters.close()
 
-    def _commit(self, batch: list[Write]) -> None:
-        written = False
-
-        def transact(transaction: Transaction) -> None:
-            nonlocal written
-            self._transact(batch, transaction)
-            written = True
-
-        try:
-            with self._committing:
-                self.database.write(transact, sync=any(write.sync for write in batch))
-                for write in batch:
-                    self._confirm(write)
-        except Exception as error:
-            for write in batch:
-                write.error = error
-                if written:
-                    self._doubt(write)
-                elif len(batch) > 1 and not is_inaccessible(error):
-                    self._commit([write])  # Alone, so that only the write that is at fault fails.
-
     def _transact(self, batch: list[Write], transaction: Transaction) -> None:
         ledger = Ledger(transaction)
-        opened_by: dict[Lane, Write] = {}
+        ledger.tables.read_ahead([write.reads for write in batch])
+        opened_by: defaultdict[Lane, list[Write]] = defaultdict(list)
         for write in batch:
             ledger.lanes, ledger.changes, write.attempts = set(), [], []
             write.result, write.changes = write.work(ledger), ledger.changes
-            opened_by.update(dict.fromkeys(ledger.lanes, write))
-        for lane in sorted(opened_by):  # All processes lock targets in the same order.
-            ledger.changes = opened_by[lane].changes
-            opened_by[lane].attempts += self._claim(ledger, lane)
+            for lane in ledger.lanes:
+                opened_by[lane].append(write)
+        for lane, writes in sorted(opened_by.items()):  # All processes lock targets in the same order.
+            ledger.changes = []
+            _deal(self._claim(ledger, lane), ledger.changes, writes)
         ledger.tables.flush()
         if ledger.has_news:
             transaction.notify()
@@ -185,25 +152,9 @@ class Dispatcher:
             for task in ledger.claim(lane, target, self.limits.lease, self.only_thread)
         ]
 
-    def _confirm(self, write: Write) -> None:
-        write.committed = True
-        if write.attempts:
-            with self._activity:
-                self._attempts.update(write.attempts)
-
-    def _doubt(self, write: Write) -> None:
-        """A commit can succeed and still report an error. Only the store knows, once it can be read."""
-        if write.changes:
-            with suppress(StoreError):
-                if self._has_landed(write):
-                    return self._confirm(write)
-            self._in_doubt.append(write)
-        return None
-
-    def _has_landed(self, write: Write) -> bool:
-        last = write.changes[-1]
-        stored = self.tables.get(last.task_id)
-        return stored is not None and stored.timeline[: len(last.timeline)] == last.timeline
+    def _enlist(self, attempts: list[Attempt]) -> None:
+        with self._activity:
+            self._attempts.update(attempts)
 
     def _set_off(self, write: Write) -> None:
         try:
@@ -211,7 +162,7 @@ class Dispatcher:
                 self.plugins.emit("delegation.status", task.redacted())
         finally:  # Even after an interrupt: an attempt that never ran would hold its slot for ever.
             for attempt in write.attempts:
-                self._launch(attempt)
+                self._launch(attempt, self._threads.run_next if write.frees_thread else self._threads.run)
         for task in write.changes:
             if task.status is Status.AWAITING_APPROVAL and task.revision in self._reviewing:
                 # An approver may take as long as a person does, and no lease must wait for that.
@@ -227,7 +178,7 @@ class Dispatcher:
             return (task := self.tables.get(held.task_id)) is not None and task.revision == held.revision
         return False
 
-    def _launch(self, attempt: Attempt) -> None:
+    def _launch(self, attempt: Attempt, start: Callable[[Callable[[], None]], None]) -> None:
         context, attempt.loop = self.origins.get(attempt.job.task_id) or Origin(Context(), self.loop)
 
         def run(work: Callable[[], None]) -> None:
@@ -239,7 +190,7 @@ class Dispatcher:
                     self._activity.notify_all()
 
         try:
-            self._threads.run(partial(run, attempt.run))
+            start(partial(run, attempt.run))
         except RuntimeError as error:
             run(partial(attempt.fail, error))
 
@@ -258,6 +209,16 @@ class Dispatcher:
             log.warning("Task %.12s still waits for approval. %s", held.task_id, error)
         self._reviewing.discard(held.revision)
         self.notice(held)
+
+
+def _deal(attempts: list[Attempt], changes: list[Delegation], writes: list[Write]) -> None:
+    """Share a claim out among the writes that led to it, preferring those whose threads can run the work."""
+    takers, taken_by = [write for write in writes if write.frees_thread] or writes[-1:], {}
+    for attempt, write in zip(attempts, cycle(takers)):
+        write.attempts.append(attempt)
+        taken_by[attempt.job.task_id] = write
+    for task in changes:
+        taken_by.get(task.task_id, writes[-1]).changes.append(task)
 
 
 def _verdict(answers: list[Answer]) -> Event | None:

@@ -94,6 +94,7 @@ class Keeper:
                     complaint = ""
                 self.look()
             except StoreError as error:
+                self._be_lenient()
                 if str(error) != complaint:  # Once an outage, not once a second.
                     log.warning("The queue's upkeep failed, and will be tried again. %s", error)
                 complaint = str(error)
@@ -106,18 +107,21 @@ class Keeper:
         self._dispatcher.resolve_doubts()
         self.renew()
         self._dispatcher.commit(self._rescue)
-        self.renew()
+        self.renew()  # Again, if the clock has just been seen to jump.
         self._enforce_timeouts()
         self._prune()
 
     def _rescue(self, ledger: Ledger) -> None:
-        """After an outage, a pause or a jump of the clock, the living first get time to renew."""
         lease = self._dispatcher.limits.lease
         if self._last_round is not None and not 0 <= ledger.now - self._last_round < lease / 3:
-            self._renewed_at, self._lenient_until = 0.0, time.monotonic() + lease / 2
+            self._be_lenient()
         self._last_round = ledger.now
         if time.monotonic() >= self._lenient_until:
             ledger.rescue()
+
+    def _be_lenient(self) -> None:
+        """After an outage, a pause or a jump of the clock, the living first get time to renew."""
+        self._renewed_at, self._lenient_until = 0.0, time.monotonic() + self._dispatcher.limits.lease / 2
 
     def _prune(self) -> None:
         while self._dispatcher.commit(Ledger.prune):

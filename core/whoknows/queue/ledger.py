@@ -68,6 +68,7 @@ class Ledger:
         self.tables.await_turn_to_claim(*lane[:2])
         claimed: list[Delegation] = []
         taken = self.tables.slots(lane)
+        secret = secrets.token_hex(8)
         free = (slot for slot in count() if slot not in taken)
         while (room := target.capacity - len(taken) - len(claimed)) > 0:
             line = self.tables.next_in_line(lane, room, thread)
@@ -81,7 +82,7 @@ class Ledger:
                 task = self._save(
                     task,
                     slot=next(free),
-                    claim=secrets.token_hex(8),
+                    claim=f"{secret}.{len(claimed)}",
                     renewed_at=self.now,
                     lease_until=self.now + lease,
                 )
@@ -117,14 +118,22 @@ class Ledger:
         task = self.tables.get(claimed.task_id)
         return task if task and task.claim == claimed.claim else None
 
+    def finish(self, claimed: Delegation, event: Event, output: str | None) -> None:
+        """End a worker's attempt, unless it has lost the task."""
+        # While a claim and its status stand, only the lease changes, so the row need not be read again.
+        if task := claimed if self.tables.is_as_claimed(claimed) else self.owned(claimed):
+            self.release(task, event, output)
+
     def release(self, task: Delegation, event: Event, output: str | None = None) -> None:
         """Free the task's slot, and apply `event` unless the task has ended in the meantime."""
         self.lanes.add(_lane(task))
         self.has_news = True
-        self._running.pop(_lane(task), None)
-        task = task._replace(slot=None, claim=None, renewed_at=None, lease_until=None)
+        if _lane(task) in self._running:
+            self._running[_lane(task)] -= 1
+        output = task.output if output is None or not allows(task, event) else output
+        task = task._replace(slot=None, claim=None, renewed_at=None, lease_until=None, output=output)
         if allows(task, event):
-            self.apply(task if output is None else task._replace(output=output), event)
+            self.apply(task, event)
         else:
             self.tables.update(task)
 
@@ -179,14 +188,12 @@ class Ledger:
     def _take_room(self, task: Delegation, backlog: Backlog) -> bool:
         line = _lane(task), task.status
         if self._room[line] <= 0:
-            self._room[line] = backlog.room(self.tables, *line)
+            self._room[line], self._running[line[0]] = backlog.survey(self.tables, *line)
         self._room[line] -= 1
         return self._room[line] >= 0
 
     def _is_busy(self, task: Delegation) -> bool:
         lane, terms = _lane(task), self._terms(task.scope, task.target)
-        if lane not in self._running:
-            self._running[lane] = len(self.tables.slots(lane))
         return terms is not None and self._running[lane] + self._admitted[lane] >= terms.capacity
 
     def _line_up(self, task: Delegation) -> Delegation:
@@ -199,7 +206,7 @@ class Ledger:
         return task if task.approved or terms.cost == "free" else advance(task, Event.HOLD, self.now)
 
     def _save(self, task: Delegation, *, new: bool = False, **fields: Any) -> Delegation:
-        moment = (self.now, task.status, task.reason)
+        moment = (self.now, str(task.status), task.reason and str(task.reason))
         task = task._replace(updated_at=self.now, timeline=(*task.timeline, moment), **fields)
         (self.tables.insert if new else self.tables.update)(task)
         self.changes.append(task)

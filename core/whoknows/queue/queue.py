@@ -6,9 +6,9 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from typing import Any, ParamSpec, Self, TypeVar
@@ -22,6 +22,7 @@ from whoknows.queue.keeper import Keeper
 from whoknows.queue.ledger import Ledger
 from whoknows.queue.request import Request, SourceTurn, check_name, identify
 from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Receipt, Status, allows
+from whoknows.queue.tables import Reads
 from whoknows.queue.target import Target
 from whoknows.store import open_database
 
@@ -203,7 +204,10 @@ class Queue:
         self, task_id: str, timeout: float | None = None, *, stop_for_approval: bool = False
     ) -> Delegation:
         """The task once it has finished, or as it stands after `timeout` seconds. It goes on regardless."""
-        with self._watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
+        task_id = self._prepare_to_wait(task_id)
+        # Watch before looking, so that a change between the two is not missed.
+        with self._dispatcher.waiters.watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
+            self._look_at(task_id)
             return future.result(timeout)
         return self._require(task_id)
 
@@ -215,9 +219,15 @@ class Queue:
         stop_for_approval: bool = False,
     ) -> Delegation:
         """`wait`, without blocking."""
-        with self._watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
-            return await asyncio.wait_for(asyncio.wrap_future(future), timeout)
-        return self._require(task_id)
+        task_id = await asyncio.to_thread(self._prepare_to_wait, task_id)
+        with self._dispatcher.waiters.watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
+            await asyncio.to_thread(self._look_at, task_id)
+            return (
+                future.result()
+                if future.done()
+                else await asyncio.wait_for(asyncio.wrap_future(future), timeout)
+            )
+        return await asyncio.to_thread(self._require, task_id)
 
     def is_busy(self, target: str) -> bool:
         """Whether a target has no room now or, for an inbox, holds work that it has not reported."""
@@ -331,7 +341,7 @@ class Queue:
         if not self.name:  # Its work lasts only as long as it is seen to be alive.
             self._keeper.start()
             self._keeper.renew()
-        return self._commit(admit)
+        return self._commit(admit, reads=Reads(request=(task_id, turn.run_id)))
 
     def _check_inbox(self, name: str) -> None:
         target = self._dispatcher.targets.get(name)
@@ -342,14 +352,13 @@ class Queue:
         self._dispatcher.plugins.emit("delegation.status", receipt.to_json() | {"status": "refused"})
         return receipt
 
-    @contextmanager
-    def _watch(self, task_id: str, stop_for_approval: bool) -> Iterator[Future[Delegation]]:
+    def _prepare_to_wait(self, task_id: str) -> str:
+        """Returns the whole id."""
         self._keeper.start()
-        whole_id = task_id if len(task_id) == 64 else self._require(task_id).task_id
-        # Watch before looking, so that a change between the two is not missed.
-        with self._dispatcher.waiters.watch(whole_id, stop_for_approval) as future:
-            self._dispatcher.notice(self._require(whole_id))
-            yield future
+        return task_id if len(task_id) == 64 else self._require(task_id).task_id
+
+    def _look_at(self, task_id: str) -> None:
+        self._dispatcher.notice(self._require(task_id))
 
     def _require(self, task_id: str) -> Delegation:
         if task := self.get(task_id):

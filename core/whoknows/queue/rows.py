@@ -2,6 +2,8 @@
 
 import json
 
+from pydantic_core import from_json, to_json
+
 from whoknows.queue.request import Request
 from whoknows.queue.states import Delegation, Reason, Status
 from whoknows.store import Row
@@ -23,8 +25,8 @@ def changing(task: Delegation) -> list[object]:
     """Values for `CHANGING`."""
     values: list[object] = list(task)
     values[_APPROVED] = int(task.approved)
-    values[_TIMELINE] = json.dumps(task.timeline)
-    # As JSON, any text can be stored: a NUL, or half of a surrogate pair.
+    values[_TIMELINE] = to_json(task.timeline).decode()
+    # The standard library is slower, but can store any text: a NUL, or half of a surrogate pair.
     values[_OUTPUT] = None if task.output is None else json.dumps(task.output)
     return values[_STATUS:_REQUEST]
 
@@ -34,7 +36,7 @@ def decode(row: Row) -> Delegation:
     values[_STATUS] = Status(row[_STATUS])
     values[_REASON] = row[_REASON] and Reason(row[_REASON])
     values[_APPROVED] = bool(row[_APPROVED])
-    values[_TIMELINE] = tuple(map(tuple, json.loads(row[_TIMELINE])))
+    values[_TIMELINE] = tuple(map(tuple, from_json(row[_TIMELINE])))
     values[_OUTPUT] = row[_OUTPUT] and json.loads(row[_OUTPUT])
     values[_REQUEST] = Request.from_json(json.loads(row[_REQUEST]))
     return Delegation._make(values)

@@ -16,7 +16,7 @@ The rules:
 """
 
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
 from whoknows.queue.request import Request
@@ -62,7 +62,7 @@ class Reason(StrEnum):
     DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART = auto()
 
 
-class Event(Enum):
+class Event(StrEnum):
     HOLD = auto()
     APPROVE = auto()
     DENY = auto()

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from whoknows.queue import rows
-from whoknows.queue.states import Delegation, Status
+from whoknows.queue.states import Delegation, Reason, Status
 from whoknows.queue.target import Target
 from whoknows.store import Database, Row, Transaction
 
@@ -30,6 +30,7 @@ _LINE = {
     status: f"scope = ? AND target = ? AND status = '{status}'"
     for status in (Status.WAITING, Status.AWAITING_APPROVAL)
 }
+_SLOTS = "FROM delegations WHERE scope = ? AND target = ? AND lane = ? AND slot IS NOT NULL"
 _OWED = "scope = ? AND source = ? AND thread = ? AND ticket IS NOT NULL"
 _TERMS = "SELECT cost, capacity, per_thread, retry_safe FROM targets WHERE scope = ? AND name = ?"
 
@@ -41,6 +42,18 @@ class Terms(NamedTuple):
     capacity: int
     per_thread: bool
     retry_safe: bool
+
+
+class Reads(NamedTuple):
+    """What a write is going to look up, so that a whole batch's lookups take one query of each kind."""
+
+    claimed: str | None = None
+    """The task id for `is_as_claimed`."""
+    request: tuple[str, str] | None = None
+    """The task id and run id for `precedents`."""
+
+
+NO_READS = Reads()
 
 
 class Tables(ABC):
@@ -92,11 +105,13 @@ class Tables(ABC):
             yield scope, target, lane
             [(lane,)] = self._execute(f"{first} AND lane > ?", [scope, target, lane])
 
-    def length(self, lane: Lane, status: Status) -> int:
-        [(length,)] = self._execute(
-            f"SELECT count(*) FROM delegations WHERE {_LINE[status]} AND lane = ?", lane
+    def census(self, lane: Lane, status: Status) -> tuple[int, int]:
+        """How many tasks are in a line, and how many of its lane's slots are taken."""
+        query = (
+            f"SELECT count(*), (SELECT count(*) {_SLOTS}) FROM delegations WHERE {_LINE[status]} AND lane = ?"
         )
-        return int(length)
+        [(length, running)] = self._execute(query, [*lane, *lane])
+        return length, running
 
     def last_number(self) -> int:
         """Tasks are numbered as they are stored."""
@@ -105,10 +120,7 @@ class Tables(ABC):
     # Slots and targets
 
     def slots(self, lane: Lane) -> set[int]:
-        query = (
-            "SELECT slot FROM delegations WHERE scope = ? AND target = ? AND lane = ? AND slot IS NOT NULL"
-        )
-        return {slot for (slot,) in self._execute(query, lane)}
+        return {slot for (slot,) in self._execute(f"SELECT slot {_SLOTS}", lane)}
 
     def taken(self, scope: str, inbox: str) -> list[Delegation]:
         where = "scope = ? AND target = ? AND status = 'running' AND slot IS NULL ORDER BY seq"
@@ -136,28 +148,42 @@ class OpenTables(Tables):
         self._transaction = transaction
         self._inserts: dict[str, Delegation] = {}
         self._updates: dict[str, Delegation] = {}
+        self._claims: dict[str, Row] = {}
+        """The claim and status of tasks that have been read ahead, and not changed since."""
+        self._unprecedented: set[tuple[str, str]] = set()
+
+    def read_ahead(self, batch: Sequence[Reads]) -> None:
+        if ids := [reads.claimed for reads in batch if reads.claimed]:
+            query = f"SELECT task_id, claim, status FROM delegations WHERE {_among('task_id', ids)}"
+            self._claims = {
+                row[0]: row[1:] for row in self._execute(f"{query} ORDER BY task_id FOR UPDATE", ids)
+            }
+        if len(requests := [reads.request for reads in batch if reads.request]) > 1:
+            self._unprecedented = set() if self._precedents(*requests) else set(requests)
 
     def get(self, task_id: str) -> Delegation | None:
-        if unwritten := self._inserts.get(task_id) or self._updates.get(task_id):
-            return unwritten
+        if known := self._inserts.get(task_id) or self._updates.get(task_id):
+            return known
         found = self._transaction.execute(f"{_SELECT} task_id = ? FOR UPDATE", [task_id])
         return rows.decode(found[0]) if found else None
 
+    def is_as_claimed(self, claimed: Delegation) -> bool:
+        return self._claims.get(claimed.task_id) == (claimed.claim, claimed.status)
+
     def precedents(self, task: Delegation) -> list[Delegation]:
-        """The tasks with the same id as a new one, and those that were denied in the same run."""
-        if self._updates:
-            self.flush()
-        found = self._transaction.execute(
-            f"{_SELECT} task_id = ? UNION ALL {_SELECT} reason = 'approval_denied' AND run_id = ?",
-            [task.task_id, task.run_id],
-        )
-        unwritten = self._inserts.get(task.task_id)
-        return [unwritten] if unwritten else list(map(rows.decode, found))
+        """The task with the same id as a new one, and those that were denied in the same run."""
+        if (request := (task.task_id, task.run_id)) in self._unprecedented:
+            self._unprecedented.remove(request)
+            return []
+        return self._precedents(request)
 
     def insert(self, task: Delegation) -> None:
         self._inserts[task.task_id] = task
 
     def update(self, task: Delegation) -> None:
+        self._claims.pop(task.task_id, None)
+        if task.reason is Reason.APPROVAL_DENIED:
+            self._unprecedented.clear()
         (self._inserts if task.task_id in self._inserts else self._updates)[task.task_id] = task
 
     def flush(self) -> None:
@@ -211,7 +237,7 @@ class OpenTables(Tables):
         )
 
     def await_turn_to_claim(self, scope: str, name: str) -> None:
-        self._transaction.execute(f"{_TERMS} FOR NO KEY UPDATE", [scope, name])
+        self._transaction.lock(f"{_TERMS} FOR NO KEY UPDATE", [scope, name])
 
     def register(self, scope: str, targets: Collection[Target], lease_until: float | None) -> None:
         self._transaction.execute_many(
@@ -231,6 +257,11 @@ class OpenTables(Tables):
         return self._execute(
             "SELECT scope, name FROM targets WHERE lease_until <= ? FOR UPDATE SKIP LOCKED", [now]
         )
+
+    def _precedents(self, *requests: tuple[str, str]) -> list[Delegation]:
+        ids, runs = zip(*requests, strict=True)
+        denied = f"{_SELECT} reason = 'approval_denied' AND {_among('run_id', runs)}"
+        return self._select(f"{_among('task_id', ids)} UNION ALL {denied}", *ids, *runs)
 
     def _execute(self, sql: str, values: Sequence[object]) -> list[Row]:
         self.flush()

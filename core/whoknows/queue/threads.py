@@ -6,39 +6,43 @@ not keep the process alive.
 
 import threading
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 
 LINGER = 1.0
+
+Jobs = list[Callable[[], object]]
 
 
 class Threads:
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self._lock = threading.Lock()
-        self._idle = 0
-        """The threads that wait for a job and have not been promised one."""
+        self._own = threading.local()
+        # Each idle thread's jobs, by the lock that it sleeps on. Whoever removes an entry decides its fate.
+        self._idle: dict[threading.Lock, Jobs] = {}
 
     def run(self, job: Callable[[], object]) -> None:
         """Start `job` now. Raises `RuntimeError` if the process is out of threads, or exiting."""
-        if not self._take_idle():
-            threading.Thread(target=self._serve, name="whoknows-job", daemon=True).start()
-        self._jobs.put(job)
+        try:
+            bell, jobs = self._idle.popitem()
+        except KeyError:
+            threading.Thread(target=self._serve, args=([job],), name="whoknows-job", daemon=True).start()
+        else:
+            jobs.append(job)
+            bell.release()
 
-    def _serve(self) -> None:
+    def run_next(self, job: Callable[[], object]) -> None:
+        """As `run`, for a caller whose own job is about to end. Its thread takes one, and wakes no other."""
+        if getattr(self._own, "jobs", None) == []:
+            self._own.jobs.append(job)
+        else:
+            self.run(job)
+
+    def _serve(self, jobs: Jobs) -> None:
+        self._own.jobs, bell = jobs, threading.Lock()
+        bell.acquire()
         while True:
-            try:
-                job = self._jobs.get(timeout=LINGER)
-            except Empty:
-                if self._take_idle():
+            while jobs:
+                jobs.pop()()
+            self._idle[bell] = jobs
+            if not bell.acquire(timeout=LINGER):
+                if self._idle.pop(bell, None) is not None:
                     return
-            else:
-                job()
-                with self._lock:
-                    self._idle += 1
-
-    def _take_idle(self) -> bool:
-        with self._lock:
-            if self._idle:
-                self._idle -= 1
-                return True
-            return False
+                bell.acquire()  # A job is on its way.

@@ -13,6 +13,7 @@ class Waiters:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._by_task: dict[str, dict[Future[Delegation], bool]] = {}
+        self._closed = False
 
     def task_ids(self) -> list[str]:
         with self._lock:
@@ -23,6 +24,8 @@ class Waiters:
         future: Future[Delegation] = Future()
         future.set_running_or_notify_cancel()  # So that only this class settles it.
         with self._lock:
+            if self._closed:
+                raise _closed_before(task_id)
             self._by_task.setdefault(task_id, {})[future] = stop_for_approval
         try:
             yield future
@@ -42,6 +45,11 @@ class Waiters:
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             for task_id, futures in self._by_task.items():
                 for future in (future for future in futures if not future.done()):
-                    future.set_exception(StoreError(f"The queue closed before task {task_id} had finished."))
+                    future.set_exception(_closed_before(task_id))
+
+
+def _closed_before(task_id: str) -> StoreError:
+    return StoreError(f"The queue closed before task {task_id} had finished.")

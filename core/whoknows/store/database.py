@@ -29,6 +29,9 @@ class Transaction(Protocol):
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         """Run one statement once for each row of values."""
 
+    def lock(self, sql: str, values: Sequence[object]) -> None:
+        """Run a query only for the row locks that it takes."""
+
     def now(self) -> float:
         """Seconds since the epoch on the database's clock, which all who share the store agree on."""
 

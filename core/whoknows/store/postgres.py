@@ -38,6 +38,9 @@ class Session:
             case [_, *_] as several:
                 self._cursor.executemany(numbered(sql), several)
 
+    def lock(self, sql: str, values: Sequence[object]) -> None:
+        self.execute(sql, values)
+
     def now(self) -> float:
         return self._now
 

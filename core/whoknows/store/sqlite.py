@@ -25,11 +25,11 @@ _NO_ACCESS = (OSError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.FullError, a
 
 
 class Session:
-    """One connection, for whoever holds its lock."""
+    """One connection, for whoever holds its `turn`."""
 
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
-        self.lock = threading.RLock()
+        self.turn = threading.RLock()
         self.notified = False
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
@@ -37,6 +37,9 @@ class Session:
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         self.connection.executemany(sql, rows)
+
+    def lock(self, sql: str, values: Sequence[object]) -> None:
+        pass  # The writer holds the whole file.
 
     def now(self) -> float:
         return time.time()
@@ -60,14 +63,14 @@ class SQLite:
 
     def read(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         try:
-            with self._reader.lock:
+            with self._reader.turn:
                 return self._reader.execute(sql, values)
         except apsw.Error as error:
             raise self._failure(error) from error
 
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
         try:
-            with self._writer.lock:
+            with self._writer.turn:
                 return self._transact(work, sync)
         except apsw.Error as error:
             raise self._failure(error) from error
@@ -95,7 +98,7 @@ class SQLite:
                 self.write(lambda tx: tx.execute("DELETE FROM listeners WHERE port = ?", [doorbell.port]))
             doorbell.close()
         for session in (self._reader, self._writer):
-            with session.lock:
+            with session.turn:
                 session.connection.close()
         if self._tally:
             self._tally.close()
@@ -133,4 +136,4 @@ class SQLite:
 
 @lru_cache(256)
 def _without_row_locks(sql: str) -> str:
-    return re.sub(r" FOR (UPDATE|NO KEY UPDATE|KEY SHARE)( SKIP LOCKED)?\b", "", sql)
+    return re.sub(r" FOR (UPDATE|KEY SHARE)( SKIP LOCKED)?\b", "", sql)
