@@ -1,0 +1,102 @@
+"""Stores that earlier releases wrote, and the way from one schema version to the next."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+import pytest
+
+from whoknows import StoreError, Team
+from whoknows.queue import Queue, Target
+from whoknows.store import migrations, open_database
+from whoknows.store.migrations import VERSIONS
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=range(1, len(VERSIONS) + 1))
+def old_store(request, store):
+    """A copy of a fixture, and what it should hold. PostgreSQL gets its rows, under its version's schema."""
+    fixture = FIXTURES / f"version{request.param}.db"
+    shutil.copy(fixture, "store.db")
+    if "://" in store:
+        later, VERSIONS[request.param :] = VERSIONS[request.param :], []
+        try:
+            copy_rows("store.db", store)
+        finally:
+            VERSIONS.extend(later)
+    return store, json.loads(fixture.with_suffix(".json").read_text())
+
+
+def copy_rows(path, url):
+    with closing(apsw.Connection(path)) as source, closing(open_database(url)) as database:
+        tables = (
+            "SELECT tablename FROM pg_tables WHERE schemaname = 'whoknows' AND tablename <> 'schema_version'"
+        )
+        for (table,) in database.read(tables):
+            columns = [
+                column[1] for column in source.execute(f"PRAGMA table_info({table})") if column[1] != "seq"
+            ]
+            rows = source.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid").fetchall()
+            insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+            database.write(lambda tx, insert=insert, rows=rows: tx.execute_many(insert, rows))
+
+
+def test_an_old_store_keeps_its_evidence(old_store):
+    store, expected = old_store
+    [team] = Team.stored(store)
+    with team:
+        assert team.savings().turns == expected["turns"]
+        assert "invoice" in str(team.lines())
+        for member, text in {"ledger": "Refund invoice 99", "forge": "Fix Python bug 99"}.items():
+            assert team.route([{"role": "user", "content": text}]).member == member
+
+
+def test_an_old_store_keeps_its_tasks_and_their_work_goes_on(old_store):
+    store, expected = old_store
+    targets = [
+        Target("forge", lambda job: "done"),
+        Target("lawyer", lambda job: job.previous, cost="metered"),
+    ]
+    with closing(Queue(targets, name="support", store=store)) as queue:
+        assert queue.export() == expected["queue"]
+        ids = {task.request.steps[0].task: task.task_id for task in queue.tasks()}
+        assert [task.task_id for task in queue.uncollected("boss", "chat")] == [ids["completed"]]
+        queue.start().approve(ids["chain"])
+        assert queue.wait(ids["chain"]).result == "Refunded ✓ chain"
+        assert queue.wait(ids["running"]).reason == "dispatch_outcome_unknown_after_restart"
+        assert queue.wait(ids["waiting"]).result == "done"
+
+
+def test_the_newest_fixture_has_the_schema_of_a_new_store():
+    """A change to a released script would reach new stores and never old ones."""
+
+    def schema(path):
+        with closing(open_database(path)) as database:
+            return database.read("SELECT name, sql FROM sqlite_schema ORDER BY name")
+
+    shutil.copy(FIXTURES / f"version{len(VERSIONS)}.db", "old.db")
+    assert schema("old.db") == schema("new.db")
+
+
+def test_a_migration_is_applied_whole_or_not_at_all(store, monkeypatch):
+    with closing(open_database(store)) as database:
+        database.write(lambda tx: tx.execute("INSERT INTO teams (name) VALUES ('support')"))
+    script = Path("next.sql")
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "SCRIPTS", Path())
+        VERSIONS.append((script.name,))
+        try:
+            script.write_text("ALTER TABLE teams ADD motto TEXT DEFAULT 'ask'; SELECT nonsense;")
+            with pytest.raises(StoreError, match="nonsense"):
+                open_database(store)
+            script.write_text("ALTER TABLE teams ADD motto TEXT DEFAULT 'ask';")
+            for _ in range(2):
+                with closing(open_database(store)) as database:
+                    assert database.read("SELECT name, motto FROM teams") == [("support", "ask")]
+        finally:
+            VERSIONS.pop()
+    with pytest.raises(StoreError, match=f"has schema version {len(VERSIONS) + 1}"):
+        open_database(store)
