@@ -1,0 +1,98 @@
+"""Puts the parts together, and listens on loopback."""
+
+import mimetypes
+import re
+import secrets
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Self
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from whoknows import UsageError
+from whoknows.inspection import Inspection
+from whoknows.queue import Queue
+from whoknows_inspector import tasks, teams, webhook
+from whoknows_inspector.guard import SameOrigin, Token
+from whoknows_inspector.web import ERROR_HANDLERS
+
+_LOOPBACK = "127.0.0.1"
+_LARGEST_BODY = 8 * 2**20
+
+mimetypes.add_type(
+    "text/javascript", ".js"
+)  # Windows's registry may say otherwise, and no module would load.
+
+
+class Inspector:
+    """The page and the webhook for `stores`. Port 0 takes any that is free, and no token makes a new one."""
+
+    def __init__(self, stores: Sequence[str], *, port: int = 0, token: str | None = None) -> None:
+        self.token = token or secrets.token_urlsafe(24)
+        if not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", self.token):
+            raise UsageError("The token must be 16 to 200 letters, digits, hyphens or underscores.")
+        with ExitStack() as stack:
+            self._socket = stack.enter_context(_listen(port))
+            inspections = [stack.enter_context(closing(Inspection(store))) for store in stores]
+            # With no targets these run no work. They settle a dead worker's, or it would show as running.
+            queues = [stack.enter_context(Queue(store=store)) for store in stores]
+            guarded = [Middleware(Token, self.token)]
+            app = Starlette(
+                routes=[
+                    webhook.route(stores[0], guarded),
+                    Mount(
+                        "/api", routes=[*teams.routes(inspections), *tasks.routes(queues)], middleware=guarded
+                    ),
+                    Mount("/", StaticFiles(packages=[("whoknows_inspector", "page")], html=True)),
+                ],
+                # A site whose name has been pointed at loopback still sends that name as its Host.
+                middleware=[
+                    Middleware(TrustedHostMiddleware, [_LOOPBACK, "localhost"]),
+                    Middleware(SameOrigin),
+                ],
+                exception_handlers=ERROR_HANDLERS,
+                max_body_size=_LARGEST_BODY,
+            )
+            self._server = uvicorn.Server(
+                uvicorn.Config(
+                    app,
+                    log_config=None,
+                    access_log=False,
+                    ws="none",
+                    lifespan="off",
+                    timeout_graceful_shutdown=5,
+                )
+            )
+            self._opened = stack.pop_all()
+        self.origin = f"http://{_LOOPBACK}:{self._socket.getsockname()[1]}"
+
+    @property
+    def url(self) -> str:
+        """The token is in the fragment, which a browser sends to no server."""
+        return f"{self.origin}/#token={self.token}"
+
+    def serve(self) -> None:
+        """Answer requests until Ctrl-C or `stop`."""
+        self._server.run([self._socket])
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        raise UsageError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from error
