@@ -1,0 +1,114 @@
+"""Turns events into spans. Events hold no text, so spans hold none.
+
+Each span is written whole once what it describes is over. None is ever left open, although
+a delegation may be ended by another process, or by none.
+"""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cachetools import LRUCache
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import NonRecordingSpan, Span, SpanKind, StatusCode, TracerProvider
+
+from whoknows import hookimpl
+
+Event = Mapping[str, Any]
+
+_FOLLOWED = 20_000
+_ATTRIBUTES = {
+    "team": "whoknows.team",
+    "conversation": "whoknows.conversation",
+    "member": "whoknows.member",
+    "reason": "whoknows.reason",
+    "sure": "whoknows.sure",
+    "asked": "whoknows.selector.asked",
+    "saved": "whoknows.selector.saved",
+    "agreed": "whoknows.selector.agreed",
+    "taskId": "whoknows.task.id",
+    "state": "whoknows.task.state",
+    "step": "whoknows.task.step",
+    "attemptCount": "whoknows.task.attempts",
+    "queue": "whoknows.queue",
+    "source": "whoknows.source",
+    "target": "whoknows.target",
+}
+
+
+@dataclass(slots=True)
+class _Story:
+    """What this process has seen of an unfinished delegation."""
+
+    parent: Context = field(default_factory=Context)
+    changes: list[Event] = field(default_factory=list)
+
+
+class Tracing:
+    """A plugin for teams and queues. By default it uses the global tracer provider."""
+
+    def __init__(self, tracer_provider: TracerProvider | None = None) -> None:
+        self._tracer = trace.get_tracer("whoknows", tracer_provider=tracer_provider)
+        self._stories: LRUCache[str, _Story] = LRUCache(_FOLLOWED)
+        self._lock = threading.Lock()
+
+    @hookimpl
+    def whoknows_event(self, name: str, data: Event) -> None:
+        if name == "decision":
+            start = _nanoseconds(data["openedAt"])
+            self._tracer.start_span("whoknows.decision", attributes=_attributes(data), start_time=start).end()
+        elif name == "delegation.status" and data["status"] == "refused":
+            self._trace_request(data)
+        elif name == "delegation.status":
+            self._follow(data)
+
+    def _follow(self, change: Event) -> None:
+        # The first event comes in the caller's own context. Later ones come from any thread.
+        request = self._trace_request(change) if change["revision"] == 1 else None
+        with self._lock:
+            story = self._stories.setdefault(change["taskId"], _Story())
+            story.changes.append(change)
+            if request:
+                story.parent = trace.set_span_in_context(
+                    NonRecordingSpan(request.get_span_context()), Context()
+                )
+            if change["state"] == "queued":
+                return
+            del self._stories[change["taskId"]]
+        self._trace_outcome(story, change)
+
+    def _trace_request(self, receipt: Event) -> Span:
+        span = self._tracer.start_span(
+            "whoknows.delegate", kind=SpanKind.PRODUCER, attributes=_attributes(receipt)
+        )
+        _end(span, receipt)
+        return span
+
+    def _trace_outcome(self, story: _Story, outcome: Event) -> None:
+        span = self._tracer.start_span(
+            "whoknows.delegation",
+            story.parent,
+            SpanKind.CONSUMER,
+            _attributes(outcome),
+            start_time=_nanoseconds(outcome["createdAt"]),
+        )
+        for change in sorted(story.changes, key=lambda each: each["revision"]):
+            span.add_event(change["status"], _attributes(change), _nanoseconds(change["updatedAt"]))
+        _end(span, outcome, _nanoseconds(outcome["updatedAt"]))
+
+
+def _end(span: Span, task: Event, at: int | None = None) -> None:
+    if task["state"] == "failed":
+        span.set_attribute("error.type", task["reason"])
+        span.set_status(StatusCode.ERROR, task["reason"])
+    span.end(at)
+
+
+def _attributes(event: Event) -> dict[str, Any]:
+    return {name: event[key] for key, name in _ATTRIBUTES.items() if event.get(key) is not None}
+
+
+def _nanoseconds(seconds: float) -> int:
+    return int(seconds * 1e9)

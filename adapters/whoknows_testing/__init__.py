@@ -1,0 +1,15 @@
+"""Helpers for testing code that uses whoknows. In `conftest.py`: `pytest_plugins = ["whoknows_testing"]`."""
+
+from importlib.util import find_spec
+
+if not (find_spec("pytest") and find_spec("time_machine")):
+    raise ModuleNotFoundError(
+        "whoknows_testing needs pytest and time-machine. Install whoknows with its extra: [testing]."
+    )
+
+from whoknows.no_encoder import NoEncoder
+from whoknows_testing.clock import FakeClock, whoknows_clock
+from whoknows_testing.selector import ScriptedSelector
+from whoknows_testing.store import whoknows_store
+
+__all__ = ["FakeClock", "NoEncoder", "ScriptedSelector", "whoknows_clock", "whoknows_store"]
