@@ -40,9 +40,16 @@ class Sources:
 
     @classmethod
     def of(cls, participants: Sequence[ChatAgent | Team]) -> "Sources":
-        inner = {agent.name: each.name for each in participants for agent in _within(each)}
+        members = {each.name: each.name for each in participants}
+        for each in participants:
+            for agent in _within(each):
+                if (other := members.setdefault(agent.name, each.name)) != each.name:
+                    raise UsageError(
+                        f"Both {other} and {each.name} speak under the name {agent.name!r}, "
+                        "so their messages cannot be told apart. Rename one of those agents."
+                    )
         return cls(
-            members=inner | {each.name: each.name for each in participants},
+            members=members,
             people={each.name for each in participants if isinstance(each, UserProxyAgent)},
             programs={
                 each.name
@@ -63,7 +70,7 @@ class Sources:
         message: dict[str, Any] = {"id": item.id, "name": member, "role": "user" if is_user else "assistant"}
         match item:
             case ToolCallRequestEvent():
-                return message | {"tool_calls": [{"function": {"name": call.name}} for call in item.content]}
+                return message | {"tool_calls": item.content}
             case ToolCallExecutionEvent():
                 results, failed = (
                     [each.content for each in item.content],

@@ -5,16 +5,16 @@ from typing import Annotated
 import typer
 
 from whoknows import Team, UsageError
-from whoknows_cli.terminal import Store, harmless, plain_errors
+from whoknows_cli.terminal import AnyStore, existing_stores, harmless, plain_errors
 
 
 def directory(
     name: Annotated[str | None, typer.Option(help="Only the team with this name.")] = None,
-    store: Store = None,
+    store: AnyStore = None,
 ) -> None:
     """Show who knows what, and how many selector calls that has saved."""
     with plain_errors():
-        teams = Team.stored(store)
+        teams = [team for each in existing_stores(store) for team in Team.stored(each)]
         if name is not None and name not in (names := [team.name for team in teams]):
             raise UsageError(f"The store has no team named {name!r}. It has {names}.")
         if not teams:

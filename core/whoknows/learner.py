@@ -22,7 +22,8 @@ def read_messages(turn: Turn, start: int, memory: Memory, plugins: Plugins, note
         for trace in plugins.gather("whoknows_traces", Trace, notes, turn=then):
             if trace.kind in _READ_KINDS and trace.message in then.messages:
                 drafts += _drafts(trace, then)
-        if then.handoff and message.speaker:
+        # A transfer's call, its result and the message that follows are one pick.
+        if then.handoff and message.speaker and then.until(index - 1).handoff != then.handoff:
             drafts.append(Draft(Kind.PICK, then.handoff, then, message.id, by=message.speaker))
     return not drafts or memory.write(drafts, notes)
 

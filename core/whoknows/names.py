@@ -14,7 +14,11 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf
 _LETTER = rf"[^\W_{UNSPACED}]"
 _LONGEST_ANSWER = 8000
 _GAP = r"[\s_-]+"
-_DENIAL = re.compile(r"(?:\b(?:not|never|cannot|unable|rather than|instead of)|n['’]t)\b[^.,;:!?()\n]*\Z")
+_DENIAL = re.compile(
+    r"(?:\b(?:not|never|cannot|unable|except|rather than|instead of)|n['’]t)\b[^.,;:!?()\n]*\Z"
+    r"|\b(?:any\w+ but|(?:as|am|['’]m) (?:just |only )?an?(?: ai)?) \Z"
+)
+_DENIED = re.compile(r"[*\"'`]* (?:cannot|can['’]t|(?:is|should|does|would)(?: not|n['’]t))\b")
 _REASONING = re.compile(r"\A.*</think>", re.DOTALL)
 
 
@@ -44,8 +48,8 @@ def resolve(text: str, names: Iterable[str]) -> str | None:
     answer = fold_case(_REASONING.sub("", text)[-_LONGEST_ANSWER:])
     found = {
         name
-        for name, start, _ in mentions(answer, tuple(names))
-        if not _DENIAL.search(answer[max(start - 40, 0) : start])
+        for name, start, end in mentions(answer, tuple(names))
+        if not _DENIAL.search(answer[max(start - 40, 0) : start]) and not _DENIED.match(answer, end)
     }
     return found.pop() if len(found) == 1 else None
 

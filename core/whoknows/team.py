@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from types import EllipsisType
 from typing import Any, Self
 
 from whoknows.errors import UsageError
@@ -16,6 +17,7 @@ from whoknows.floor.stopping import stall
 from whoknows.fold.prose import read_prose
 from whoknows.fold.transcript import MESSAGE_LIMIT, clip, digest, opening, read_transcript
 from whoknows.fold.turn import Turn
+from whoknows.hooks import Standing
 from whoknows.members import Member, Roster
 from whoknows.names import FINISH
 from whoknows.selector import Selector, acall, call
@@ -122,6 +124,11 @@ class Team:
         """Whether a plugin may veto members. A host's own selector would not be bound by that."""
         return self._router.plugins.implement("whoknows_veto")
 
+    @property
+    def standing(self) -> Standing:
+        """What the members have earned, as hooks see it."""
+        return self._router.memory
+
     def route(
         self,
         messages: Sequence[object],
@@ -190,6 +197,16 @@ class Team:
         self._router.leave_to_host(outcome)
         return None
 
+    def ruling(
+        self,
+        messages: Sequence[object],
+        *,
+        conversation: str | None = None,
+        candidates: Collection[str] | None = None,
+    ) -> Decision | None:
+        """What plugins' rules alone would decide, if anything. Nothing is learned or recorded."""
+        return self._router.ruling(self._turn(messages, conversation), self._known(candidates))
+
     def observe(self, messages: Sequence[object], *, conversation: str | None = None) -> None:
         """Learn from messages without deciding anything, as after a conversation's last turn."""
         self._router.observe(self._turn(messages, conversation))
@@ -206,10 +223,12 @@ class Team:
             raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
         self._router.judge(turn, decision.member or FINISH, right, instead)
 
-    def forget(self, *, member: str | None = None, conversation: str | None = None) -> None:
+    def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> None:
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's."""
+        if member is None or conversation is None:
+            raise UsageError("forget() was given None. To forget the whole team, call it with no argument.")
         self._router.journal.flush()
-        self._router.memory.forget(member, None if conversation is None else str(conversation))
+        self._router.memory.forget(*(None if each is ... else str(each) for each in (member, conversation)))
 
     def lines(self) -> list[str]:
         """Who knows what, a line for each member."""
@@ -255,9 +274,14 @@ class Team:
         candidates: Collection[str] | None,
         can_finish: bool,
     ) -> Decision | Question:
+        return self._router.open(
+            self._turn(messages, conversation), self._known(candidates), bool(can_finish)
+        )
+
+    def _known(self, candidates: Collection[str] | None) -> Collection[str] | None:
         if candidates is not None:
             self._check_known(candidates := {candidates} if isinstance(candidates, str) else set(candidates))
-        return self._router.open(self._turn(messages, conversation), candidates, bool(can_finish))
+        return candidates
 
     def _prompts(self, question: Question) -> Iterator[str]:
         """The prompt, and one for a second try if the reply names no single choice."""

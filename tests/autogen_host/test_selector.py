@@ -216,6 +216,14 @@ async def test_a_nested_team_is_one_member(room):
     assert [message["name"] for message in saved] == [None, "quill", "quill", after]
 
 
+async def test_nested_teams_whose_agents_share_a_name_are_refused(room):
+    teams = [
+        RoundRobinGroupChat(room.agents({"critic": "Checks"}), name=name) for name in ("research", "writing")
+    ]
+    with pytest.raises(UsageError, match="Both research and writing speak under the name 'critic'"):
+        selector_func(teams)
+
+
 async def test_a_person_in_the_chat_is_a_user_and_a_member(room):
     room.scripts["short"] = Script("ledger", "person", "ledger")
     person = UserProxyAgent("person", input_func=lambda _: "No, that's wrong.")

@@ -34,6 +34,8 @@ def kinds(*messages):
         "Unfortunately that's not something I can help with.",
         "抱歉，这不在我的职责范围内。",
         "That falls beyond the scope of what I do.",
+        "Sure! I can't help with that.",
+        "That's outside my area, could you ask a colleague?",
         "!defer",
     ],
 )
@@ -49,6 +51,10 @@ def test_a_refusal_is_a_deferral(reply):
         "I can't do that without the invoice number.",
         "Refunded. Blog posts are outside my area, though.",
         "Is this outside my area?",
+        "That's not what I'm seeing: invoice 7 was paid on 3 May.",
+        "I only handle refunds up to $500, so I've refunded your $40 in full.",
+        "I can't do that in one query, so here are two.",
+        "The variable is out of my function scope.",
         'The customer wrote "I can\'t help with that".',
         "The log says 'that is outside my area' twice.",
         "> That is outside my area.\nI think it is fine.",
@@ -85,7 +91,14 @@ def test_a_tool_result_counts_for_its_caller_whoever_ran_it():
         result("404 Not Found"),
     ):
         assert traces(ASK, call, failure) == {(Kind.OBJECTION, "forge", None)}
-    for success in ('{"error": null, "rows": 3}', "12 passed, 0 failed", "No errors."):
+    for success in (
+        '{"error": null, "rows": 3}',
+        "12 passed, 0 failed",
+        "No errors.",
+        "Error handling in Python",
+        "mean_squared_error: 3.2",
+        "Wrote error.py",
+    ):
         assert kinds(ASK, call, result(success)) == {Kind.DEPOSIT}
 
 
@@ -147,6 +160,10 @@ def test_a_correction_a_failure_and_an_idle_turn_are_objections(message, by):
     assert traces(ASK, FACT, message) == {(Kind.OBJECTION, "ledger", by)}
 
 
+def test_a_new_complaint_is_no_correction():
+    assert kinds(ASK, FACT, user("Now the shipping address: it's incorrect.")) == set()
+
+
 def test_markers_carry_their_topics_to_those_who_cite_them():
     claim = says("ledger", "!propose #vat charge it at the lower rate")
     [trace] = read_traces(turn(ASK, claim))
@@ -164,7 +181,12 @@ def test_markers_carry_their_topics_to_those_who_cite_them():
         ("Handing over to **Ledger** now.", "ledger"),
         ("Over to you, ledger.", "ledger"),
         ("I am transferring you to the ledger agent.", "ledger"),
+        ("Don't worry, I'll hand this to ledger.", "ledger"),
         ("Ledger did well last time.", None),
+        ("I added a second pass to forge signatures.", None),
+        ("You can always escalate to ledger.", None),
+        ("I'll forward this to ledger@example.com.", None),
+        ("Before handing this to ledger, I need your account number.", None),
         ("I won't hand this to ledger.", None),
         ("Once that is done, I'll hand this to ledger.", None),
         ("Should I hand this to ledger?", None),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -44,6 +45,7 @@ def test_construction_says_what_to_fix(members, options, message):
     [
         user([{"type": "image_url", "image_url": {"url": "x"}}, {"type": "text", "text": "Fix my SQL"}]),
         user({"text": "Fix my SQL"}),
+        user([numpy.zeros(3), {"text": numpy.zeros(3)}, "Fix my SQL"]),
         user("Fix my SQL \ud800\x00"),
         ChatCompletionMessage(role="assistant", content="Fix my SQL"),
     ],

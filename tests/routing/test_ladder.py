@@ -61,7 +61,7 @@ def test_a_hand_off_goes_to_its_target_and_is_a_pick(make, messages):
     team = make()
     decision = team.route([ASK, *messages])
     assert (decision.member, decision.reason, tally(team, "boss")) == ("quill", "handoff", NOTHING)
-    assert "pick" in tally(team, "quill")
+    assert tally(team, "quill") == "1 pick"
 
 
 def test_a_mention_is_no_hand_off(make):
@@ -138,6 +138,30 @@ def test_the_same_answer_to_new_requests_is_progress(make):
     )
 
 
+def test_a_tool_called_with_new_arguments_is_progress_and_with_the_same_is_not(make):
+    def rounds(*paths):
+        writes = (
+            says("forge", None, tool_calls=[{"name": "write", "args": {"path": path}}]) for path in paths
+        )
+        return [
+            ASK,
+            *(each for write in writes for each in (write, result("OK"), says("boss", "Next file."))),
+        ]
+
+    assert make().stall(rounds(*"abcdef")) is None
+    assert make().stall(rounds(*"aaa")) == "the last 3 turns said nothing new"
+
+
+def test_one_refusal_does_not_give_a_subject_away(make):
+    team = make(selector=owner)
+    for request, _ in requests(72):
+        team.route([user(request)])
+    refused = [user("Refund my order"), says("ledger", REFUSAL)]
+    assert team.route(refused, conversation="once", selector=Script("forge")).member == "forge"
+    refunds = [request for request, member in requests(72) if member == "ledger"]
+    assert {team.route([user(request)]).member for request in refunds} == {"ledger"}
+
+
 def test_each_part_of_a_request_is_answered_before_it_finishes(make):
     team, chat = make(), [user("Refund invoice 7, then write a blog post")]
     assert team.route(chat, can_finish=True).member is not None
@@ -156,7 +180,17 @@ def test_finishing_is_learned_but_never_sure_while_a_part_is_open(make):
     done = says("ledger", "Done.")
     finished = team.route([ASK, done], can_finish=True)
     assert (finished.member, finished.sure) == (None, True)
-    assert not team.route([user("Refund my order and write a blog post"), done], can_finish=True).sure
+    for request in (
+        "Refund my order and write a blog post",
+        "\n    Refund my order.\n    Then write a blog post about it.\n",
+        'Do these: "Refund my order" "Write a blog post"',
+        "Refund my order before writing a blog post",
+        "please refund my order from last month write a blog post about remote work",
+        "Refund my order. " * 300 + "Write a blog post. " + "Refund my order. " * 3000,
+    ):
+        assert not team.route([user(request), done], can_finish=True).sure
+    for reply in ("", "I couldn't complete the refund."):
+        assert not team.route([ASK, says("ledger", reply)], can_finish=True).sure
     assert team.route([ASK, done]).member is not None
 
 

@@ -166,6 +166,8 @@ def test_forgetting_by_conversation_member_and_team(make):
     team.forget(conversation="a")
     team.forget(member="forge")
     assert [tally(team, name) for name in ("ledger", "forge", "quill")] == ["1 pick", NOTHING, "1 pick"]
+    with pytest.raises(ValueError, match="was given None"):
+        team.forget(conversation=None)
     team.forget()
     assert (tally(team, "ledger"), tally(other, "ledger"), count("requests")) == (NOTHING, "2 picks", 4)
 
@@ -179,16 +181,15 @@ def test_evidence_is_bounded(make, monkeypatch):
 
 def test_a_word_is_kept_only_once_several_conversations_used_it_and_a_secret_never(make):
     team = make()
-    text = (
-        "Reimburse Zelda at zelda@example.org on 4111111111111111, key sk-abcdef, the password is swordfish"
-    )
+    text = "Zelda of elm street: reimburse her at zelda@example.org on 4111111111111111, "
+    text += "key sk-abcdef, the password is swordfish"
     for _ in range(9):
         team.teach([user(f"{text} {_}")], "ledger", conversation="one customer")
     assert b"eimburse" not in stored_bytes()
     for conversation in "abcd":
         team.teach([user(text)], "ledger", conversation=conversation)
     assert "Known for: reimburse (" in team.lines()[0]
-    for secret in (b"elda", b"4111111", b"sk-abc", b"swordfish", b"one customer"):
+    for secret in (b"elda", b"elm ", b"4111111", b"sk-abc", b"swordfish", b"one customer"):
         assert secret not in stored_bytes()
     for conversation in "abcd":
         team.forget(conversation=conversation)

@@ -25,8 +25,8 @@ def fail(*_):
 
 def test_the_exports_are_few():
     assert whoknows.__all__ == sorted(
-        "Bid Candidate Clue Decision Encoder Kind Member Message Reason Savings StoreError Team Trace "  # noqa: SIM905
-        "Translated Turn UsageError WhoknowsError hookimpl".split()
+        "Bid Candidate Clue Decision Encoder Kind Member Message Reason Savings Standing StoreError Team "  # noqa: SIM905
+        "Trace Translated Turn UsageError WhoknowsError hookimpl".split()
     )
 
 

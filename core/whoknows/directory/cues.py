@@ -49,6 +49,8 @@ class Reading:
     """The place of the member whose description is most like the request."""
     owner: str | None
     """The member, asked about or not, to whom like requests clearly went."""
+    is_contested: bool
+    """Whether some member has both taken and turned down like requests."""
 
 
 def read_cues(
@@ -71,6 +73,9 @@ def read_cues(
     all_votes = np.bincount(owners[near.rows], near.votes, len(shelf.members))
     votes, closeness = all_votes[numbers], np.square(near.similarity[near.rows])
     opposed = np.flatnonzero(weight < 0)
+    failures = by_member(opposed, -weight[opposed] * np.square(near.similarity[opposed]))
+    successes = by_member(near.rows, weight[near.rows] * closeness)
+    against = np.minimum(failures, 1) * failures / (failures + successes + 1e-9)
     described = 2 * np.sqrt(np.maximum(near.similarity[descriptions], 0))
     described -= described.sum() / len(names)
     untried = _FADE / (_FADE + by_member(slice(None), np.abs(weight)))
@@ -78,7 +83,7 @@ def read_cues(
         "votes": votes,
         "some votes": _log(np.maximum(votes, 0), 0.03),
         "nearby": _log(by_member(near.rows, closeness) / (closeness.sum() + 1e-9), 0.01),
-        "against": np.minimum(by_member(opposed, -weight[opposed] * np.square(near.similarity[opposed])), 1),
+        "against": against,
         "described": described,
         "described, untried": described * untried,
         "finishes": np.array([name == FINISH for name in names]),
@@ -115,7 +120,9 @@ def read_cues(
     for cue, values in cues.items():
         matrix[:, _COLUMNS[cue]] = values
     owner = shelf.members[all_votes.argmax()] if all_votes.max() > 0.5 else None
-    return Reading(matrix, near, int(described.argmax()), owner)
+    return Reading(
+        matrix, near, int(described.argmax()), owner, bool(np.any((against > 0.1) & (successes > 0.1)))
+    )
 
 
 def _log(share: Amounts, floor: float) -> Amounts:

@@ -22,7 +22,7 @@ from whoknows.names import FINISH
 CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
 
-_FEWEST_PICKS = 12
+_FEWEST_PICKS, _FEWEST_OF_A_FORM = 12, 5
 _FOLLOW_UPS = 4
 _FAMILIAR, _BOLDNESS = 0.12, 2
 _MOST_CLUES = 100
@@ -42,6 +42,7 @@ class Directory:
         self._features: dict[str, Features] = {}
         self._experience: Counter[str] = Counter()
         self._occasions: Counter[Occasion] = Counter()
+        self._forms: Counter[Form] = Counter()
         self._random = Random(0)
         self._priors = priors
         self._descriptions = {name: self._put_priors(name) for name in priors}
@@ -89,8 +90,12 @@ class Directory:
         doubt = None
         if len(calibration) < _FEWEST_PICKS:
             doubt = "too few picks so far"
+        elif self._forms[features.form] < _FEWEST_OF_A_FORM:
+            doubt = "too few picks after this kind of message"
         elif new_subject and 1 - chances.max() > _BOLDNESS * (nearness - _FAMILIAR):
             doubt = "unlike any request seen before"
+        elif reading.is_contested:
+            doubt = "like requests have gone both well and badly"
         elif self.watch.is_untried(leader):
             doubt = f"{leader} is untried"
         elif features.form is Form.USER and closest != FINISH and self._is_newcomer(closest, reading):
@@ -170,6 +175,7 @@ class Directory:
     def _take(self, pick: Entry, lesson: Lesson) -> None:
         occasion = self._features[pick.request].occasion
         self._occasions[occasion] += 1
+        self._forms[self._features[pick.request].form] += 1
         self._by_words[occasion].add(lesson.by_words, lesson.choices)
         if lesson.by_meaning is not None:
             self._by_meaning[occasion].add(lesson.by_meaning, lesson.choices)

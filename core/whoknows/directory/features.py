@@ -79,7 +79,9 @@ class Request:
         )
 
     def showable(self) -> dict[int, str]:
-        return showable_words(self.text) if not self.turn or self.turn.form is Form.USER else {}
+        if (turn := self.turn) and (turn.form is not Form.USER or (turn.speakers and not turn.is_identified)):
+            return {}  # A chat with no id looks like a new one whenever its host trims it.
+        return showable_words(self.text)
 
 
 @lru_cache(maxsize=512)

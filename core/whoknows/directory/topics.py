@@ -10,10 +10,13 @@ from whoknows.fold.prose import own_words
 CONVERSATIONS = 4
 """In how many conversations a word must appear before it is kept as a word and not only as a hash."""
 _MOST_WORDS = 24
-_SECRET = re.compile(r"pass(?:word|phrase|code)|secret|token|key|\bpin\b|address|name is", re.IGNORECASE)
+_SECRET = re.compile(
+    r"pass(?:word|phrase|code)|secret|token|key|\bpin\b|address|name is|\blives? (?:on|at|in)", re.IGNORECASE
+)
+_STREET = re.compile(r"\b\w+ (?:street|st|road|rd|avenue|ave|lane|drive|boulevard)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _FILLER = frozenset(
-    """about and any are been but can could did does for from get give had has have help how into its
+    """about and any are been but can could did does for from get give had has have help her his how into its
     just know let like may more much need not now our out please should show some tell than thank thanks that
     the their them then there they this want was were what when where which who why will with would yes you
     your""".split()  # noqa: SIM905
@@ -21,15 +24,14 @@ _FILLER = frozenset(
 
 
 def showable_words(text: str) -> dict[int, str]:
-    """The plain words of `text` by their hashes: no number, name, address or key."""
+    """The plain lower-case words of `text` by their hashes: no number, name, address or key."""
     words: list[str] = []
     for sentence in _SENTENCE_END.split(own_words(text)):
         # Whatever follows "password" or the like may be one, however plain it looks.
-        for position, token in enumerate(_SECRET.split(sentence, maxsplit=1)[0].split()):
+        for token in _STREET.sub("", _SECRET.split(sentence, maxsplit=1)[0]).split():
             word = token.strip(".,;:!?()*#")
-            is_plain = word.islower() or (position == 0 and word.istitle())
-            if word.isalpha() and is_plain and 3 <= len(word) <= 15 and word.lower() not in _FILLER:
-                words.append(word.lower())
+            if word.isalpha() and word.islower() and 3 <= len(word) <= 15 and word not in _FILLER:
+                words.append(word)
     return {crc32(word.encode()): word for word in words[:_MOST_WORDS]}
 
 

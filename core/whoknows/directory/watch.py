@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import log
 
 _TRIALS = 4  # picks on which a new or redescribed member must have had its chance
-_CHECKS = 10  # picks that must bear out a member who took over another's work
+_CHECKS = 20  # turns that are audited for a member who has changed, and for those who took its work
 _SUSPECT, _CHANGED = 1.5, 8.0
 _MISS_IF_CHANGED = 0.85
 
@@ -37,7 +37,7 @@ class Watch:
 
     def restart(self, member: str) -> None:
         """A member has changed. Those who took its work may have left their own, so they are checked."""
-        self._surprise[member] = 0
+        self._surprise[member], self._owed[member] = 0, _CHECKS
         for heir in self._heirs.pop(member, ()):
             self._owed[heir] = _CHECKS
 

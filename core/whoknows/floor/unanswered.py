@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 from whoknows.directory.assessment import Assessment
 from whoknows.floor.decision import Bid
-from whoknows.fold.prose import own_words, words_of
-from whoknows.fold.turn import Turn
+from whoknows.fold.prose import words_of
+from whoknows.fold.transcript import CUT
+from whoknows.fold.turn import Form, Turn
 
 UNANSWERED = "unanswered"
 POSSIBLE, LIKELY = 0.1, 0.9
@@ -14,9 +15,11 @@ POSSIBLE, LIKELY = 0.1, 0.9
 
 _MOST_CLAUSES = 8
 _RUN_ON = 10  # words, from which a request may be two with nothing between them
+_CODE = re.compile(r"```.*?```", re.DOTALL)
 _BETWEEN_CLAUSES = re.compile(
-    r"[.!?;,:]\s+|[\n。！？；，]|\s[&+/-]\s|然后|另外|并且"
-    r"|\b(?:and|then|also|plus|afterwards?|after that|as well as)\b",
+    r"""[.!?;,:]\s+|[\n。！？；，、"“”]|\s[&+/-]\s|然后|另外|并且"""
+    r"|\b(?:and|then|also|plus|afterwards?|after that|as well as|finally|(?:before|after|while)(?= \w+ing))\b"
+    r"|\b(?:und|dann|et|puis|y|luego|e|poi|и|затем)(?=\s)",
     re.IGNORECASE,
 )
 
@@ -25,17 +28,20 @@ def unanswered(turn: Turn, assess: Callable[[str], Assessment]) -> Iterator[Bid]
     """A bid for each member who seems to own a part of the user's request, and has not replied."""
     replied = {message.speaker for message in turn.replies} - {None}
     waiting = [name for name in turn.members if name not in replied]
+    if turn.form is Form.FAILURE and turn.speakers:
+        yield Bid(turn.speakers[0], UNANSWERED, POSSIBLE)
     if not turn.task or not replied or not waiting:
         return
-    clauses = _clauses(own_words(turn.task.text))
+    clauses = _clauses(_CODE.sub("", turn.task.text))
     strengths: dict[str, float] = {}
+    # The ends of a run-on request mislead more than clauses do. An overlong one has not all been read.
     for place, text in enumerate(clauses if len(clauses) > 1 else _ends(clauses)):
         part = assess(text)
         covered = 1 - sum(part.scores[name] for name in waiting)
         owner = max(waiting, key=part.scores.__getitem__)
         if len(clauses) > 1 and covered < 0.25 and part.nearness > 0.1:
             strengths[owner] = max(strengths.get(owner, 0), LIKELY - place / 100)  # earlier parts first
-        elif covered < (0.8 if len(clauses) > 1 else 0.02):  # A cut between any two words misleads more.
+        elif CUT in turn.task.text or covered < (0.8 if len(clauses) > 1 else 0.02):
             strengths.setdefault(owner, POSSIBLE)
     yield from (Bid(name, UNANSWERED, strength) for name, strength in strengths.items())
 

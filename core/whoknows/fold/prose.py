@@ -28,17 +28,18 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\s\x00-/:-@\[-`{{-\xbf\u2000-\u206f\u3000-\
 _SENTENCE = re.compile(r"(?:[^.!?\n。]|[.!?](?=[^\s.!?]))+[.!?。]*")
 _COURTESY = re.compile(
     r"\W*(?:(?:i'm |i am )?(?:so |very )?sorry|(?:my )?apologies|i apologi[sz]e|thanks|thank you|hi|hello|no"
-    r"|hmm+|wait|抱歉|对不起)\b[^,;:]{0,30}"
+    r"|hmm+|wait|sure|ok(?:ay)?|抱歉|对不起)\b[^,;:]{0,30}"
 )
-_REMIT = r"""(?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
+_REMIT = r"""my\ (?:(?:own|usual|current|main|primary|particular|assigned)\ )?
+    (?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
     |capabilit|abilit|purview|knowledge|lane|dut[yi]|competenc|skill|forte|thing\b)"""
 _WITHIN = r"(?:\ really|\ quite)?(?:\ fall)?(?:\ in|\ within|\ under|\ part\ of)?"
 _REFUSAL = re.compile(
     rf"""
       \b(?:outside|out\ of|beyond|not{_WITHIN})
-        \ (?:of\ )?(?:the\ \w+\ of\ )?(?:my\ (?:\w+\ )?{_REMIT}
-          |what\ i(?:'m|\ am|\ can|\ do|\ handle|\ cover)\b)
-    | n't{_WITHIN}\ my\ (?:\w+\ )?{_REMIT}
+        \ (?:of\ )?(?:the\ \w+\ of\ )?{_REMIT}
+    | \b(?:outside|beyond)\ (?:of\ )?(?:the\ \w+\ of\ )?what\ i(?:'m|\ am|\ can|\ do|\ handle|\ cover)\b
+    | n't{_WITHIN}\ {_REMIT}
     | \bout\ of\ scope\ for\ me\b
     | \bi(?:\ can't|\ can\ ?not|\ won't\ be\ able\ to|\ (?:don't|do\ not)\ (?:think\ i\ can|know\ how\ to)
         |(?:'m|\ am)\ (?:unable|not\ (?:able|equipped|qualified|set\ up|designed|in\ a\ position))\ to
@@ -56,11 +57,17 @@ _REFUSAL = re.compile(
     """,
     re.VERBOSE,
 )
-_CONDITION = re.compile(r"\b(?:without|unless|until|if|yet|but i (?:can|will|have|did)\b)")
+# A question, a condition, or a sentence that goes on to do the work after all.
+_QUALIFIED = re.compile(
+    r"^\W*(?:is|are|was|do|does|can|could|would|why|how|what)\b"
+    r"|\b(?:without|unless|until|if|yet|here's|here (?:is|are))\b"
+    r"|\b(?:so|but) i(?:'ve|'ll| have| will| did| can(?!'| ?not)| \w+ed)\b(?! (?:hand|pass|forward))"
+)
 _ANSWER = r"(?:answer|reply|result|figure|total|number|calculation|claim|code|query|analysis|information)"
 _CORRECTION = re.compile(
     rf"""
-      \b(?:that|this|it|you|(?:your|the|that|\w+'s)\ (?:\w+\ )?{_ANSWER})
+      (?: (?:^\W*|,\ |\b(?:but|think|afraid|no)\ )(?:that|this|it)
+        | \b(?:you|(?:your|the|that|\w+'s)\ (?:\w+\ )?{_ANSWER}) )
         (?: (?:'s|'re|\ is|\ are|\ was|\ looks|\ seems)\ (?:still\ |actually\ |simply\ |just\ )?
             (?:wrong|incorrect|inaccurate|mistaken|false|not\ (?:quite\ )?(?:right|correct|true|accurate))
           | \ (?:isn't|can't\ be|doesn't\ (?:look|sound|seem))\ (?:quite\ )?(?:right|correct|true|accurate)
@@ -83,12 +90,22 @@ _FAILURE = re.compile(
     """,
     re.VERBOSE,
 )
+# The speaker says that it is handing over, now. Advice, plans and "a second pass to support" are not that.
 _HANDS_OVER = re.compile(
-    r"(?:\b(?:hand|pass|forward|transferr?|delegat|rout|escalat|turn)(?:e|ing)?"
-    r"(?: (?:this|that|it|you|things|the floor|(?:this|the|your) (?:one|request|question|task|issue)))?"
-    r"(?: (?:over|off|on|along|back))? to|^\W*over to(?: you,?)?|转交给|交给)[\s*@]*(?:(?:the|our) )?\Z"
+    r"""
+    (?: (?: \b(?:i(?:'ll|\ will|'m|\ am)(?:\ going\ to)?|let\ me)\ (?:now\ )? | (?:^\W*|,\ )(?=\w+ing\b) )
+        (?:hand|pass|forward|transferr?|delegat|rout|escalat|turn)(?:e|ing)?
+        (?:\ (?:this|that|it|you|things|the\ floor|(?:this|the|your)\ (?:one|request|question|task|issue)))?
+        (?:\ (?:over|off|on|along|back))?\ to
+      | ^\W*over\ to(?:\ you,?)? | 我(?:会|将|来)?(?:把.{1,6})?转?交给 )
+    [\s*@]* (?:(?:the|our)\ )? \Z
+    """,
+    re.VERBOSE,
 )
-_NOT_NOW = re.compile(r"\b(?:not|never|if|once|after|when|then|later|could|might|would|may|no need)\b|n't\b")
+_NAME_ENDS = re.compile(
+    r"(?: agent| team)?(?:\W*\Z|[,;:] | [-—–] | (?:now|next|for|who|to|so|since|because|as|right)\b)|处理"
+)
+_NOT_NOW = re.compile(r"\b(?:if|unless|once|after|before|when|then|later|first)\b")
 _CREDITS = re.compile(r"\b(?:as|per|building on|based on|according to|thanks to|agree with|using)[\s*@]+\Z")
 _FACT = re.compile(r"https?://[^\s)>\]]*[\w/]|(?<![\w.,:/-])(?=[\w.,:/-]{0,40}?\d)\w(?:[\w.,:/-]{0,60}\w)?")
 _MARKER = re.compile(r"(?<![^\s(\[*])!(evidence|propose|support|object|defer)\b([^\n!]*)")
@@ -130,7 +147,7 @@ def read_prose(text: str) -> Prose:
     markers = tuple(_marker(verb, rest) for verb, rest in _MARKER.findall(own))
     # Refusals and corrections come first. Further down, the same words qualify an answer.
     lead = next((each for each in _SENTENCE.findall(own[:600]) if not _COURTESY.fullmatch(each)), "")
-    plain = not lead.endswith("?") and not _CONDITION.search(lead)
+    plain = not _QUALIFIED.search(lead)
     return Prose(
         own=own,
         words=frozenset(words_of(text)),
@@ -163,7 +180,11 @@ def read_naming(text: str, names: tuple[str, ...]) -> Naming:
         for name, start, end in mentions(sentence, names):
             before, after = sentence[max(start - 200, 0) : start], sentence[end:].lstrip("*")
             mentioned.add(name)
-            if _HANDS_OVER.search(before) and not _NOT_NOW.search(before + after[:40]) and "?" not in after:
+            if (
+                _HANDS_OVER.search(before)
+                and _NAME_ENDS.match(after)
+                and not _NOT_NOW.search(before + after[:40])
+            ):
                 handed.add(name)
             opens = not before.strip(" *") and after.startswith(",")
             closes = before.endswith(", ") and after.strip() == "?"

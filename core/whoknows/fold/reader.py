@@ -9,7 +9,6 @@ from whoknows.fold.turn import Turn
 
 _OWN_SHARE = 0.5  # of a message's words, for it to be more than an echo
 _OWN_WORDS = 6
-_SAME_SHARE = 0.9  # of two messages' words, for one to repeat the other
 
 
 def read_traces(turn: Turn) -> Iterator[Trace]:
@@ -34,21 +33,27 @@ def read_traces(turn: Turn) -> Iterator[Trace]:
 
 
 def is_idle(message: Message, earlier: Sequence[Message]) -> bool:
-    """Whether a member said nothing, or only what it had said before."""
-    if message.calls or message.handoff:
-        return False
-    if not message.text.strip():
-        return message.role == "member"
-    prose = read_prose(message.text)
-    for other in earlier:
-        if (other.speaker, other.role) == (message.speaker, message.role):
-            before = read_prose(other.text)
-            alike = len(prose.words & before.words) > _SAME_SHARE * len(prose.words | before.words)
-            # A new figure or a changed line of code is progress, however few words it takes.
-            adds = any(map(str.isdigit, "".join(prose.words - before.words))) or "```" in message.text
-            if other.text == message.text or (alike and not adds):
-                return True
+    """Whether a member said nothing, or only what it has said since a tool was last put to new use."""
+    if message.calls:
+        return any((each.calls, each.arguments) == (message.calls, message.arguments) for each in earlier)
+    if message.handoff or not message.text.strip():
+        return message.role == "member" and not message.handoff
+    for index in reversed(range(len(earlier))):
+        other = earlier[index]
+        if other.calls and not is_idle(other, earlier[:index]):
+            break
+        if (other.speaker, other.role) == (message.speaker, message.role) and _is_same(
+            other.text, message.text
+        ):
+            return True
     return False
+
+
+def _is_same(one: str, other: str) -> bool:
+    """One new word is progress, and in code so is one new character."""
+    return one == other or (
+        "```" not in one and read_prose(one).words == read_prose(other).words != frozenset()
+    )
 
 
 def _tool_result(turn: Turn, result: Message, earlier: Sequence[Message]) -> Iterator[Trace]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import reprlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,14 +23,17 @@ _EXIT_CODE = re.compile(r"exitcode: (-?\d+)")
 # Most hosts do not flag a failed result. One that failed says so at once.
 _TOOL_ERROR = re.compile(
     r"""
-      .{0,60}? (?<!no\ )(?<!0\ )(?<!without\ ) \b
-      (?: (?:\w*error|\w*exception|failed|failure)\b (?!\W+(?:null|none|false|0)\b|\W*(?:""|\[\]))
-        | traceback\ \(most | not\ found | timed\ out | (?:access|permission)\ denied
-        | unauthori[sz]ed | forbidden | no\ such\b | unable\ to\b
-        | (?:success|ok)\W+false | (?:http|status|status_code|code)\W+[45]\d\d\b )
+      \W*(?: [a-z]*(?:error|exception)(?:\ ?[:!(\]-]|\.?$|\ (?:executing|calling|while|occurred|code|\d))
+           | traceback\ \(most | (?:failed|unable)\ to\b | could\ not\b | no\ such\b | unauthori[sz]ed\b
+           | http\ [45]\d\d\b | [45]\d\d:?\ (?:bad|forbidden|internal|not|service|too|unauthori)
+           | (?:[a-z]+\ ){0,3}(?:failed|not\ found|timed\ out|denied)(?:\ ?[:.!(-]|$|\ (?:with|after|for)\b) )
+    | \{ .{0,80}? (?<=["']) (?: (?:success|ok)\W+false | status(?:_code)?\W+(?:[45]\d\d\b|error|fail)
+                              | error["']:\ ?(?!null|none|false|0|""|''|\[\]|\{\})\S )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_GLIMPSE = reprlib.Repr()
+_GLIMPSE.maxlevel, _GLIMPSE.maxstring, _GLIMPSE.maxdict, _GLIMPSE.maxlist = 3, MESSAGE_LIMIT, 16, 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,8 @@ class Message:
     text: str
     calls: tuple[str, ...] = ()
     """The tools that it calls."""
+    arguments: str = ""
+    """A digest of what it calls them with."""
     failed: bool = False
     handoff: str | None = None
     """The member to whom the host says that it hands over."""
@@ -118,7 +124,9 @@ def _read(raw: object, number: int, previous: Message | None, names: Collection[
     given_role, name = _field(raw, "role"), _label(_field(raw, "name"))
     if raw is None or given_role in ("system", "developer"):
         return None
-    text, fingerprint = _clean(clip(_text(_field(raw, "content") or _field(raw, "refusal")), MESSAGE_LIMIT))
+    text, fingerprint = _clean(
+        clip(_text(_field(raw, "content")) or _text(_field(raw, "refusal")), MESSAGE_LIMIT)
+    )
     speaker = name if name in names else None
     failed = _field(raw, "is_error") is True
     role: Literal["user", "member", "tool"] = "member"
@@ -130,16 +138,17 @@ def _read(raw: object, number: int, previous: Message | None, names: Collection[
         speaker = speaker or (previous.speaker if previous else None)
     elif exit_code := _EXIT_CODE.match(text):
         role, failed = "tool", exit_code[1] != "0"
-    calls = _calls(raw)
+    calls, arguments = _calls(raw)
     # Without the host's id, a message is known by what it says and what it follows.
     anchor = _label(_field(raw, "id")) or (previous and _clean(previous.text)[1])
     return Message(
-        id=digest(anchor, role, name, fingerprint, *calls),
+        id=digest(anchor, role, name, fingerprint, *calls, arguments),
         number=number,
         role=role,
         speaker=speaker,
         text=text,
         calls=calls,
+        arguments=arguments,
         failed=failed,
         handoff=_label(_field(raw, "handoff")),
         declined=_field(raw, "declined") is True or bool(_label(_field(raw, "refusal"))),
@@ -162,15 +171,20 @@ def _text(content: object, depth: int = 0) -> str:
     if isinstance(content, list | tuple):
         parts = (clip(_text(part, depth + 1), MESSAGE_LIMIT) for part in content[:_MOST_PARTS])
         return "\n".join(filter(None, parts))
-    return _text(_field(content, "text") or _field(content, "content"), depth + 1)
+    return _text(_field(content, "text"), depth + 1) or _text(_field(content, "content"), depth + 1)
 
 
-def _calls(raw: object) -> tuple[str, ...]:
+def _calls(raw: object) -> tuple[tuple[str, ...], str]:
+    """The names of the tools that a message calls, and a digest of their arguments."""
     calls = _field(raw, "tool_calls")
     if not isinstance(calls, list | tuple):
-        calls = [call] if (call := _field(raw, "function_call")) else []
-    names = (_label(_field(_field(call, "function") or call, "name")) for call in calls[:_MOST_PARTS])
-    return tuple(filter(None, names))
+        calls = [_field(raw, "function_call")]
+    functions = (
+        call if (inner := _field(call, "function")) is None else inner for call in calls[:_MOST_PARTS]
+    )
+    named = [(name, each) for each in functions if (name := _label(_field(each, "name")))]
+    arguments = (_GLIMPSE.repr(_field(each, key)) for _, each in named for key in ("arguments", "args"))
+    return tuple(name for name, _ in named), digest(*arguments) if named else ""
 
 
 def _label(value: object) -> str | None:

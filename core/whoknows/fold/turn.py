@@ -83,15 +83,18 @@ class Turn:
             return Form.NOTHING
         if request.role == "user":
             return Form.USER
-        if request.failed:
+        prose = read_prose(request.text)
+        if request.failed or (request.role == "member" and prose.admits_failure):
             return Form.FAILURE
         if request.role == "tool":
             return Form.RESULT
         if request.calls:
             return Form.CALL
+        if not request.text.strip():
+            return Form.FAILURE
         if _CODE.search(request.text):
             return Form.CODE
-        return Form.QUESTION if read_prose(request.text).asks else Form.STATEMENT
+        return Form.QUESTION if prose.asks else Form.STATEMENT
 
     @property
     def answers_question(self) -> bool:
