@@ -8,7 +8,7 @@ from whoknows.floor.decision import Bid, Candidate, Decision, Reason
 from whoknows.fold.traces import Kind, Trace
 from whoknows.fold.transcript import Message, Translated
 from whoknows.fold.turn import Turn
-from whoknows.hooks import Encoder, hookimpl
+from whoknows.hooks import Encoder, Standing, hookimpl
 from whoknows.members import Member
 from whoknows.store.journal import Savings
 from whoknows.team import Team
@@ -24,6 +24,7 @@ __all__ = [
     "Message",
     "Reason",
     "Savings",
+    "Standing",
     "StoreError",
     "Team",
     "Trace",

@@ -11,7 +11,7 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from inspect import isawaitable
@@ -197,7 +197,7 @@ class Delegator:
         self.queue.start()
         known = {name: name for name in (turn.source, *others)} | dict(aliases or {})
         named = known.get(resolve(coworker or "", known) or "")
-        if not named and (coworker or "").strip().casefold() in _NOBODY:
+        if not named and _leaves_choice_open(coworker):
             return self.queue.delegate(choose, task, turn=turn, **details)
         if named and named in others and self.team.can_veto:
             named = self.team.route(request, conversation=turn.thread, candidates=[named]).member
@@ -210,7 +210,7 @@ class Delegator:
         """The member that the directory is sure of, if any. Submit to it with `teach=False`."""
         request, others = _request(task, turn.run_id), self._others(turn, among)
         decision = self.team.suggest(request, conversation=turn.thread, candidates=others)
-        return decision.member if decision and decision.reason == "directory" else None
+        return decision.member if decision and decision.reason in ("directory", "rule") else None
 
     def teach(self, task: str, member: str, turn: SourceTurn) -> None:
         """Record a colleague's choice. The work matters more than the lesson, so this cannot fail it."""
@@ -245,7 +245,47 @@ class Delegator:
         """`submit`, wait and `conclude`. If the caller is interrupted, the work is cancelled.
 
         `approve` is asked about each step that is held for approval. If it raises, the step stays held.
+        If the team chose a member who refuses or fails, a plugin's decisive bid can have another tried.
         """
+        attempts = [self._ask_once(task, turn, among, approve, details)]
+        while member := self._next_to_try(task, turn, among, details, attempts):
+            again = details | {"coworker": member, "teach": False}
+            attempts.append(self._ask_once(task, turn, among, approve, again))
+        return attempts[-1]
+
+    async def aask(
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        approve: Callable[[Delegation], bool] | None = None,
+        **details: Any,
+    ) -> Answer:
+        """`ask`, without blocking. Async targets and selectors run in the caller's event loop."""
+        attempts = [await self._aask_once(task, turn, among, approve, details)]
+        while member := await asyncio.to_thread(self._next_to_try, task, turn, among, details, attempts):
+            again = details | {"coworker": member, "teach": False}
+            attempts.append(await self._aask_once(task, turn, among, approve, again))
+        return attempts[-1]
+
+    def dispute(self, task: str, member: str, turn: SourceTurn) -> None:
+        """Record that the answer which `member` gave was objected to."""
+        reply = {"id": f"disputed {turn.run_id}", "role": "assistant", "name": member, "is_error": True}
+        self.team.observe([*_request(task, turn.run_id), reply], conversation=turn.thread)
+
+    def close(self) -> None:
+        """Close the queue. The team may be in use elsewhere, and is left open."""
+        self.queue.close()
+
+    def _ask_once(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None,
+        approve: Callable[[Delegation], bool] | None,
+        details: dict[str, Any],
+    ) -> Answer:
         receipt = self.submit(task, turn=turn, among=among, **details)
         if receipt.state == "queued":
             try:
@@ -260,16 +300,14 @@ class Delegator:
                 raise
         return self.conclude(receipt, turn, among)
 
-    async def aask(
+    async def _aask_once(
         self,
         task: str,
-        *,
         turn: SourceTurn,
-        among: Collection[str] | None = None,
-        approve: Callable[[Delegation], bool] | None = None,
-        **details: Any,
+        among: Collection[str] | None,
+        approve: Callable[[Delegation], bool] | None,
+        details: dict[str, Any],
     ) -> Answer:
-        """`ask`, without blocking. Async targets and selectors run in the caller's event loop."""
         if self.team.selector:
             details.setdefault("selector", _in_this_loop(self.team.selector))
         submitting = asyncio.ensure_future(
@@ -292,9 +330,23 @@ class Delegator:
             raise
         return await asyncio.to_thread(self.conclude, receipt, turn, among)
 
-    def close(self) -> None:
-        """Close the queue. The team may be in use elsewhere, and is left open."""
-        self.queue.close()
+    def _next_to_try(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None,
+        details: Mapping[str, Any],
+        attempts: Sequence[Answer],
+    ) -> str | None:
+        """Never after a denial or an unknown outcome, nor for a chain, whose early steps would run again."""
+        is_open = _leaves_choice_open(details.get("coworker")) and not details.get("then")
+        if not (is_open and attempts[-1].member and attempts[-1].may_reroute):
+            return None
+        failures = [{"role": "assistant", "name": each.member, "is_error": True} for each in attempts]
+        untried = {*self._others(turn, among)} - {each.member for each in attempts}
+        chat = [*_request(task, turn.run_id), *failures]
+        ruling = self.team.ruling(chat, conversation=turn.thread, candidates=untried)
+        return ruling.member if ruling else None
 
     def _others(self, turn: SourceTurn, among: Collection[str] | None) -> list[str]:
         return [name for name in self._coworkers if name != turn.source and (among is None or name in among)]
@@ -322,6 +374,10 @@ class Delegator:
             self.team.observe(
                 [*_request(task.request.steps[task.step].task, task.run_id), reply], conversation=task.thread
             )
+
+
+def _leaves_choice_open(coworker: str | None) -> bool:
+    return (coworker or "").strip().casefold() in _NOBODY
 
 
 def _request(task: str, run_id: str) -> list[dict[str, Any]]:

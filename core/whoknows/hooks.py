@@ -28,6 +28,19 @@ class Encoder(Protocol):
         """A vector of length 1, or shorter for a text that it can only partly read. None if it has none."""
 
 
+class Standing(Protocol):
+    """What a team's members have earned. Being picked, or talking, earns nothing."""
+
+    def credit(self, request: str) -> Mapping[str, float]:
+        """Each member's citations and results on like requests, less objections. It is 0 for a stranger."""
+
+    def chance(self, member: str, request: str) -> float:
+        """How likely `member` is to succeed, by feedback and refusals. With neither, it is 1."""
+
+    def lines(self) -> list[str]:
+        """Who knows what, a line for each member."""
+
+
 class Hooks:
     @hookspec
     def whoknows_traces(self, turn: Turn) -> Iterable[Trace] | None:
@@ -42,8 +55,18 @@ class Hooks:
         """Keep `member` from this turn by returning the reason, or True. An error is a veto too."""
 
     @hookspec
-    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterable[Bid] | None:
+    def whoknows_bid(
+        self, turn: Turn, scores: Mapping[str, float], standing: Standing
+    ) -> Iterable[Bid] | None:
         """Reasons for members to speak next. `scores` has the directory's for each eligible member."""
+
+    @hookspec
+    def whoknows_stop(self, turn: Turn) -> str | None:
+        """Why the conversation is over. It then ends, if it may and no member has a decisive bid."""
+
+    @hookspec
+    def whoknows_brief(self, member: str, turn: Turn, bid: Bid | None, standing: Standing) -> str | None:
+        """Text for the chosen member's prompt. `bid` is the decisive one that won it the turn, if any."""
 
     @hookspec
     def whoknows_approve(self, job: Job) -> bool | None:

@@ -14,6 +14,7 @@ from whoknows.directory.features import Features, Request
 from whoknows.directory.lines import write_lines
 from whoknows.directory.priors import prior_texts
 from whoknows.directory.topics import CONVERSATIONS
+from whoknows.earnings import Earnings
 from whoknows.errors import StoreError
 from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
@@ -63,6 +64,7 @@ class Memory:
         self._since = self._store.enrol(members)
         self._lock = threading.RLock()
         self._directory: Directory | None = None
+        self._earnings = Earnings()
         self._epoch, self._clock = 0, Clock()
         self._seen_in: defaultdict[int, set[str]] = defaultdict(set)
         self._dimensions = 0
@@ -94,6 +96,18 @@ class Memory:
 
     def forget(self, member: str | None, conversation: str | None) -> None:
         self._store.forget(member, None if conversation is None else digest(conversation))
+
+    def credit(self, request: str) -> dict[str, float]:
+        features = self._features(Request.about(request), [])
+        with self._lock, one_thread():
+            self._current([])
+            return self._earnings.credit(features, [member.name for member in self._members], self._clock)
+
+    def chance(self, member: str, request: str) -> float:
+        features = self._features(Request.about(request), [])
+        with self._lock, one_thread():
+            self._current([])
+            return self._earnings.chance(features, member, self._clock)
 
     def lines(self) -> list[str]:
         entries, terms, words = self._store.summary()
@@ -158,6 +172,7 @@ class Memory:
             {record.entry.id: record.lesson for record in records if record.lesson},
             clock,
         )
+        self._earnings.note((record.entry, record.features) for record in records)
         for record in records:
             for term in record.terms:
                 if len(self._seen_in[term]) < CONVERSATIONS:
@@ -169,7 +184,7 @@ class Memory:
         priors = {
             name: [self._features(Request.about(text), notes) for text in texts[name]] for name in texts
         }
-        self._directory = Directory(priors, self._since)
+        self._directory, self._earnings = Directory(priors, self._since), Earnings()
         self._seen_in.clear()
         return self._directory
 

@@ -28,6 +28,10 @@ class Answer:
     value: Any = None
     error: Exception | None = None
 
+    def fault(self, hook: str, expected: str) -> str:
+        cause = type(self.error).__name__ if self.error else f"not {expected}"
+        return f"the plugin {self.plugin} failed in {hook} ({cause})"
+
 
 class Plugins:
     """Built-in, installed and given plugins. As in pluggy, the last one registered is called first."""
@@ -75,11 +79,20 @@ class Plugins:
                 or not isinstance(found, Collection)
                 or not all(isinstance(v, kind) for v in found)
             ):
-                cause = type(answer.error).__name__ if answer.error else f"not a list of {kind.__name__}"
-                notes.append(f"the plugin {answer.plugin} failed in {hook} ({cause})")
+                notes.append(answer.fault(hook, f"a list of {kind.__name__}"))
             else:
                 values.extend(found)
         return values
+
+    def texts(self, hook: str, notes: list[str], **arguments: object) -> list[str]:
+        """As `gather`, for a hook that returns one text or None."""
+        texts = []
+        for answer in self.ask(hook, **arguments):
+            if answer.error or not isinstance(answer.value, str | None):
+                notes.append(answer.fault(hook, "text"))
+            elif answer.value:
+                texts.append(answer.value)
+        return texts
 
     def tell(self, hook: str, **arguments: object) -> None:
         """Call every observer of `hook`. What they return or raise changes nothing."""

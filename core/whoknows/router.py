@@ -75,27 +75,35 @@ class Router:
 
     def open(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Decision | Question:
         opened_at, notes = time.time(), self.observe(turn)
-        excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
-        choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
+        excluded, choices = self._eligibility(turn, candidates, can_finish)
         assessment, doubt, bids = None, None, []
         if choices:
             assessment, doubt = self._assess(turn, choices, notes)
-            bids = self.plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=dict(assessment.scores))
-            bids = [bid for bid in bids if _is_sound(bid, turn)]
+            bids = self._bids(turn, assessment, notes)
             if doubt or assessment.leader == FINISH:
                 bids += unanswered(
                     turn,
                     lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True),
                 )
+        stop = self._stop(turn, notes) if can_finish else None
         floor = Floor(
-            turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes), opened_at
+            turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes), opened_at, stop
         )
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
         outcome = climb(floor, audit=lot < _AUDITED, shadow=self._shadow)
         if isinstance(outcome, Decision):
-            self._record(floor, outcome, asked=False, saved=True)
+            return self._record(floor, outcome, asked=False, saved=True)
         return outcome
+
+    def ruling(self, turn: Turn, candidates: Collection[str] | None) -> Decision | None:
+        notes: list[str] = []
+        excluded, choices = self._eligibility(turn, candidates, can_finish=True)
+        assessment = self.memory.assess(Request.of(turn), choices, notes, encode=False)
+        bids, stop = self._bids(turn, assessment, notes), self._stop(turn, notes)
+        return Floor(
+            turn, self._members, excluded, choices, assessment, None, bids, _once(notes), time.time(), stop
+        ).ruling()
 
     def answer(self, question: Question, choice: str) -> Decision:
         """Take the selector's pick."""
@@ -155,6 +163,30 @@ class Router:
             self.memory.rehearse(by_words, assessment)
         return assessment, None
 
+    def _eligibility(
+        self, turn: Turn, candidates: Collection[str] | None, can_finish: bool
+    ) -> tuple[dict[str, str], tuple[str, ...]]:
+        excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
+        return excluded, (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
+
+    def _bids(self, turn: Turn, assessment: Assessment, notes: list[str]) -> list[Bid]:
+        scores = dict(assessment.scores)
+        bids = self.plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=scores, standing=self.memory)
+        return [bid for bid in bids if _is_sound(bid, turn)]
+
+    def _stop(self, turn: Turn, notes: list[str]) -> str | None:
+        return next(iter(self.plugins.texts("whoknows_stop", notes, turn=turn)), None)
+
+    def _briefed(self, floor: Floor, decision: Decision) -> Decision:
+        if not (member := decision.member) or not self.plugins.implement("whoknows_brief"):
+            return decision
+        notes, bid = [*decision.notes], floor.decisive_bid
+        won = bid if bid and bid.member == member else None
+        texts = self.plugins.texts(
+            "whoknows_brief", notes, member=member, turn=floor.turn, bid=won, standing=self.memory
+        )
+        return replace(decision, briefing="\n\n".join(dict.fromkeys(texts)), notes=_once(notes))
+
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
         for name in turn.members if self.plugins.implement("whoknows_veto") else ():
             for answer in self.plugins.ask("whoknows_veto", member=name, turn=turn):
@@ -196,7 +228,7 @@ class Router:
                 "openedAt": floor.opened_at,
             },
         )
-        return decision
+        return self._briefed(floor, decision)
 
     def _progress(self, turn: Turn) -> _Progress:
         with self._lock:

@@ -19,6 +19,8 @@ class Reason(StrEnum):
     HANDOFF = "handoff"
     NO_PROGRESS = "no_progress"
     """The conversation may finish, and is going nowhere."""
+    RULE = "rule"
+    """A plugin gave the turn with a decisive bid, or ended the conversation."""
     DIRECTORY = "directory"
     SELECTOR = "selector"
     AUDIT = "audit"
@@ -35,6 +37,8 @@ class Bid:
     reason: str
     strength: float
     """From 1 up, the bid keeps the directory from giving the turn to anyone else."""
+    decisive: bool = False
+    """The strongest such bid takes the turn, without the selector. Nothing is learned from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,8 @@ class Decision:
     notes: tuple[str, ...] = ()
     """Why earlier rungs passed, and what went wrong on the way."""
     turn: Turn | None = field(default=None, repr=False, compare=False)
+    briefing: str = field(default="", repr=False)
+    """What plugins want the member shown on this turn. The host adds it to the member's prompt."""
 
     def __str__(self) -> str:
         lines = [f"{self.member or 'nobody'} ({self.reason}, {'sure' if self.sure else 'unsure'})"]

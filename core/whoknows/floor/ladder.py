@@ -1,7 +1,8 @@
 """The decision ladder. Each rung binds the next.
 
 1. Eligibility.
-2. Facts of the turn: a tool call goes to its executor, a hand-off to its target.
+2. Facts of the turn: a tool call goes to its executor, a hand-off to its target. After those, a
+   plugin's rule: a decisive bid, or else a stop.
 3. The directory, if it is sure and no strong bid points elsewhere.
 4. The selector, which is also asked about a small share of the directory's turns.
 5. The best bid.
@@ -54,6 +55,18 @@ class Floor:
     notes: tuple[str, ...]
     opened_at: float
     """When the decision was asked for, in seconds since the epoch."""
+    stop: str | None = None
+    """Why a plugin says that the conversation is over."""
+
+    @property
+    def decisive_bid(self) -> Bid | None:
+        bids = (bid for bid in self.bids if bid.decisive and bid.member in self.choices)
+        return max(bids, key=lambda bid: bid.strength, default=None)
+
+    def ruling(self) -> Decision | None:
+        if bid := self.decisive_bid:
+            return self.decision(bid.member, Reason.RULE, f"{bid.member} has a decisive bid ({bid.reason})")
+        return self.decision(None, Reason.RULE, self.stop) if self.stop else None
 
     def decision(self, choice: str | None, reason: Reason, *notes: str | None) -> Decision:
         sure = reason not in (Reason.SELECTOR, Reason.BID)
@@ -119,6 +132,8 @@ def climb(floor: Floor, *, audit: bool, shadow: bool) -> Decision | Question:
         settled = floor.decision(None, Reason.NO_PROGRESS, why)
     elif turn.handoff in choices:
         settled = floor.decision(turn.handoff, Reason.HANDOFF)
+    elif ruling := floor.ruling():
+        settled = ruling
     elif doubt := floor.doubt or stall(turn) or _rival_bid(floor):
         floor = replace(floor, doubt=f"the directory is unsure: {doubt}")
         return Question(floor, floor.decision(_best_bid(floor), Reason.BID, floor.doubt))
