@@ -1,0 +1,22 @@
+"""Ways to share out the floor and the work, each a plugin on the public hooks."""
+
+from whoknows.mechanisms.cascade import Cascade
+from whoknows.mechanisms.knows import Knows
+from whoknows.mechanisms.lines import Lines
+from whoknows.mechanisms.offers import Offers
+from whoknows.mechanisms.referral import Referral
+from whoknows.mechanisms.rooms import FairShare, Opening, Quorum, room
+from whoknows.mechanisms.thresholds import Thresholds
+
+__all__ = [
+    "Cascade",
+    "FairShare",
+    "Knows",
+    "Lines",
+    "Offers",
+    "Opening",
+    "Quorum",
+    "Referral",
+    "Thresholds",
+    "room",
+]

@@ -1,0 +1,79 @@
+"""The cheapest member that is likely to succeed goes first, and a refusal or failure climbs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from whoknows import Bid, Message, Standing, Turn, UsageError, hookimpl
+from whoknows.fold.prose import read_prose
+from whoknows.mechanisms import checks
+from whoknows.mechanisms.claims import Claim
+from whoknows.mechanisms.discussion import waiting
+
+_WORTH = 20  # times the dearest call: enough to climb whenever there is hope
+_OURS = 0.9  # of the directory's scores, for a request to be the cascade's and not another member's
+
+
+class Cascade:
+    """Chooses among members who do the same work at different prices.
+
+    Args:
+        costs: What a call to each of those members costs, in any unit.
+        worth: What a right answer is worth in that unit. By default, twenty of the dearest calls.
+        tries: The most members to try on one request. Pass 1 if a wrong answer would go unnoticed.
+    """
+
+    def __init__(self, costs: Mapping[str, float], *, worth: float | None = None, tries: int = 3) -> None:
+        if not isinstance(costs, Mapping) or len(costs) < 2:
+            raise UsageError("A cascade needs the costs of at least two members: {'small': 1, 'large': 10}.")
+        self._costs = {name: checks.amount(cost, f"The cost of {name}") for name, cost in costs.items()}
+        self._worth = _WORTH * max(costs.values()) if worth is None else checks.amount(worth, "worth")
+        self._tries = checks.count(tries, "tries")
+
+    @hookimpl
+    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float], standing: Standing) -> Iterator[Bid]:
+        if strangers := self._costs.keys() - set(turn.members):
+            raise UsageError(f"The cascade has a cost for {min(strangers)!r}, who is not on the team.")
+        if not (unsettled := self._unsettled(turn)):
+            return
+        request, tried = unsettled
+        eligible = waiting(turn, scores)
+        ours = [name for name in eligible if name in self._costs]
+        if not tried and sum(scores[n] for n in ours) < _OURS * sum(scores[n] for n in eligible):
+            return
+        spent = max((self._costs[name] for name in tried), default=0)
+        ladder = sorted(
+            (n for n in ours if n not in tried and self._costs[n] >= spent), key=self._costs.__getitem__
+        )
+        if ladder and len(tried) < self._tries:
+            rungs = [(self._costs[name], standing.chance(name, request.text)) for name in ladder]
+            values = _values(rungs, self._worth, self._tries - len(tried))
+            if not tried or max(values) > 0:  # Every request gets one try.
+                yield Claim.CASCADE.by(ladder[values.index(max(values))])
+
+    @hookimpl
+    def whoknows_stop(self, turn: Turn) -> str | None:
+        """It binds only if there is no bid to climb."""
+        _, tried = self._unsettled(turn) or (None, ())
+        return f"{', '.join(tried)} did not succeed, and the cascade goes no higher" if tried else None
+
+    def _unsettled(self, turn: Turn) -> tuple[Message, list[str]] | None:
+        """The request and who has failed at it, unless the last word is an answer that stands."""
+        asked = [each for each in turn.messages if each.role == "user" and not read_prose(each.text).corrects]
+        if not asked:
+            return None
+        last, since = turn.messages[-1], [each for each in turn.messages if each.number > asked[-1].number]
+        failed = last.failed or turn.refuses(len(turn.messages) - 1) or read_prose(last.text).admits_failure
+        if last.role != "user" and not (last.role == "member" and last.speaker in self._costs and failed):
+            return None
+        tried = dict.fromkeys(each.speaker for each in since if each.role == "member")
+        return asked[-1], [name for name in tried if name and name in self._costs]
+
+
+def _values(rungs: Sequence[tuple[float, float]], worth: float, tries: int) -> list[float]:
+    """For each (cost, chance), the gain to expect from starting there and climbing as far as pays."""
+    values = [0.0] * len(rungs)
+    for _ in range(min(tries, len(rungs))):
+        values = [
+            chance * worth - cost + (1 - chance) * max([0.0, *values[place + 1 :]])
+            for place, (cost, chance) in enumerate(rungs)
+        ]
+    return values

@@ -1,0 +1,32 @@
+"""Keeps a value for as long as one request is being answered."""
+
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from cachetools import LRUCache
+
+from whoknows import Turn
+
+T = TypeVar("T")
+
+_REQUESTS = 1024
+
+
+class PerRequest(Generic[T]):
+    """Safe to share between threads. The oldest values are dropped, so each must be one to make again."""
+
+    def __init__(self) -> None:
+        self._values: LRUCache[object, T] = LRUCache(_REQUESTS)
+        self._lock = threading.Lock()
+
+    def get(self, turn: Turn, make: Callable[[], T]) -> T:
+        key = turn.conversation, turn.members, turn.task and turn.task.id
+        with self._lock:
+            # With no id for the conversation, a request that comes again looks like the one before.
+            if key in self._values and (turn.replies or turn.is_identified):
+                return self._values[key]
+        value = make()
+        with self._lock:
+            self._values[key] = value
+        return value

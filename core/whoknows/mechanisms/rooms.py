@@ -1,0 +1,90 @@
+"""What a team needs to reach a decision: evidence before positions, an end, and nobody talking it down."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from whoknows import Bid, Turn, hookimpl
+from whoknows.mechanisms import checks
+from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, Claim
+from whoknows.mechanisms.discussion import least_heard, positions, turns_taken, waiting
+from whoknows.mechanisms.knows import Knows
+
+_ASK_FOR_POSITION = "On this turn, take a position. End with a sentence of the form: I back <option>."
+_ROUNDS = 2  # Asked only once, a member often gives what everybody knows.
+_LARGEST_QUORUM = 5
+_POLLED_UNTIL = 4  # turns, after which a member who names no option is left to the selector
+_FREE_TURNS = 3
+
+
+class Opening:
+    """Goes round the members twice and asks each for evidence, before anyone takes a position.
+
+    Args:
+        turns: The opening ends after this many turns, however large the team.
+    """
+
+    def __init__(self, turns: int = 10) -> None:
+        self._turns = checks.count(turns, "An opening's turns")
+
+    @hookimpl
+    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
+        taken = turns_taken(turn)
+        due = [name for name in waiting(turn, scores) if taken[name] < _ROUNDS]
+        if due and taken.total() < self._turns:
+            yield Claim.OPENING.by(least_heard(turn, due))
+
+    @hookimpl
+    def whoknows_brief(self, bid: Bid | None) -> str | None:
+        return ASK_FOR_EVIDENCE if Claim.OPENING.won(bid) else None
+
+
+class Quorum:
+    """Asks members for their positions, and ends the discussion once enough back the same option.
+
+    Args:
+        size: How many are enough. By default a majority of the team, and at most five.
+    """
+
+    def __init__(self, size: int | None = None) -> None:
+        self._size = None if size is None else checks.count(size, "A quorum")
+
+    @hookimpl
+    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
+        decided, taken = positions(turn), turns_taken(turn)
+        due = [name for name in waiting(turn, scores) if name not in decided and taken[name] < _POLLED_UNTIL]
+        if due and not self.whoknows_stop(turn):
+            yield Claim.VOTE.by(least_heard(turn, due))
+
+    @hookimpl
+    def whoknows_brief(self, bid: Bid | None) -> str | None:
+        return _ASK_FOR_POSITION if Claim.VOTE.won(bid) else None
+
+    @hookimpl
+    def whoknows_stop(self, turn: Turn) -> str | None:
+        votes = Counter(positions(turn).values())
+        for option, backers in votes.most_common(1):
+            size = self._size or min(len(turn.members) // 2 + 1, _LARGEST_QUORUM)
+            if backers >= size and 2 * backers > votes.total():
+                return f"{backers} of {len(turn.members)} members back {option}"
+        return None
+
+
+class FairShare:
+    """Gives the floor to the least heard while one member has had more than `share` of the turns."""
+
+    def __init__(self, share: float = 0.4) -> None:
+        self._share = checks.amount(share, "A share of the turns", below=1)
+
+    @hookimpl
+    def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
+        taken = turns_taken(turn)
+        # In a pair, half of the turns is no dominance.
+        most = max(_FREE_TURNS, self._share * taken.total(), taken.total() / len(turn.members) + 1)
+        others = [name for name in waiting(turn, scores) if taken[name] <= most]
+        if others and max(taken.values(), default=0) > most:
+            yield Claim.FAIR_SHARE.by(least_heard(turn, others))
+
+
+def room(*, opening: int = 10, quorum: int | None = None) -> list[object]:
+    """The plugins for a team that must choose between options: `Team(members, plugins=room())`."""
+    return [Opening(opening), Quorum(quorum), FairShare(), Knows()]
