@@ -1,22 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test faults lint postgres
+.PHONY: demo test faults installs screenshots lint postgres chromium
 
 demo: .venv/autogen.installed
 	$(BIN)/whoknows demo
 
-test: lint postgres
+test: lint postgres chromium
 	$(BIN)/pytest -n 2 -ra
 
 faults: .venv/dev.installed postgres
 	WHOKNOWS_FAULTS=long $(BIN)/pytest -n 2 -rsP --show-capture=stdout tests/faults
 
+# Needs Python 3.11 and 3.13, which uv finds or fetches. The install from git is of the last commit.
+installs: .venv/dev.installed
+	$(BIN)/pytest tests/ecosystem/installs.py
+
+# Into dist/screenshots/.
+screenshots: .venv/dev.installed chromium
+	$(BIN)/pytest tests/inspector/screenshots.py
+
+APT_INSTALL = [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy $@
+
 # The tests start a server of their own, so they need only PostgreSQL's programs.
 postgres:
 	@command -v pg_ctl >/dev/null || ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 \
-	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy postgresql; } \
+	|| { $(APT_INSTALL); } \
 	|| echo "PostgreSQL's tests will be skipped. Install PostgreSQL and put pg_ctl on the PATH to run them."
+
+chromium:
+	@command -v chromium >/dev/null || { $(APT_INSTALL); } \
+	|| echo "The inspector's page will not be tested. Install Chromium and put chromium on the PATH to test it."
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

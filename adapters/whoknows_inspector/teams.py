@@ -10,8 +10,7 @@ from whoknows import UsageError
 from whoknows.inspection import Inspection, PastDecision
 from whoknows_inspector.web import Fields, Listing, endpoint
 
-_MOST_PERIODS = 40
-_FEWEST_TURNS = 10  # in a period, or its share would be mostly noise
+_PERIODS = 40
 
 
 class Which(Fields):
@@ -45,9 +44,7 @@ def routes(inspections: Sequence[Inspection]) -> list[Route]:
 
     def savings(which: Which) -> object:
         inspection = holder(which)
-        total = inspection.savings(which.team)
-        count = max(1, min(total.turns // _FEWEST_TURNS, _MOST_PERIODS))
-        return {"total": total, "periods": inspection.periods(which.team, count)}
+        return {"total": inspection.savings(which.team), "periods": inspection.periods(which.team, _PERIODS)}
 
     def decisions(asked: Decisions) -> object:
         return [_shown(past) for past in holder(asked).decisions(asked.team, asked.limit)]

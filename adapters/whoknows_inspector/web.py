@@ -20,7 +20,7 @@ class Fields(BaseModel):
 
 
 class Listing(Fields):
-    limit: int = Field(20, ge=1, le=500)
+    limit: int = Field(20, ge=1, le=1000)
 
 
 F = TypeVar("F", bound=Fields)

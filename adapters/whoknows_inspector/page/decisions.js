@@ -25,10 +25,11 @@ const chosen = ({ member }) => quoted(member ?? "FINISH");
 
 function row(decision, click) {
   const { at, reason, candidates, excerpt, verdict, agreed, member } = decision;
-  const scores = candidates.filter(([, score]) => score !== null).slice(0, 2);
-  const gist = excerpt.length
-    ? quoted(excerpt.at(-1).text)
-    : scores.map(([name, score], place) => [place && " · ", quoted(name), ` ${percent(score)}`]);
+  const scores = candidates
+    .filter(([, score]) => score !== null)
+    .slice(0, 2)
+    .map(([name, score], place) => [place && " · ", name !== member && [quoted(name), " "], percent(score)]);
+  const gist = excerpt.length ? quoted(excerpt.at(-1).text) : scores;
   const judged = verdict && (verdict === (member ?? "FINISH") ? "confirmed" : "corrected");
   const parts = [h("time", {}, time(at)), h("b", {}, chosen(decision)), h("span.gist", {}, gist)];
   const badges = [judged && badge(judged), badge(agreed === false ? "overruled" : reason)];

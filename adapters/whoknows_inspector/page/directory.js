@@ -6,11 +6,14 @@ import { box, count, drawnFrom, empty, h, meter, quoted } from "./dom.js";
 const MOST_MEMBERS = 200;
 const ROOMY = 30; // topics, beyond which cells are too small for their numbers
 
-export function drawDirectory(map) {
+export function drawDirectory(map, sought) {
   if (!map.standings.length) return empty("No team has used this store yet.");
-  const heaviest = map.standings.toSorted((a, b) => b.overall.weight - a.overall.weight);
+  const matches = (word) => word.toLowerCase().includes(sought.trim().toLowerCase());
+  const found = map.standings.filter(({ member, cells }) => [member, ...Object.keys(cells)].some(matches));
+  if (!found.length) return empty("No member or topic matches.");
+  const heaviest = found.toSorted((a, b) => b.overall.weight - a.overall.weight);
   const chosen = new Set(heaviest.slice(0, MOST_MEMBERS));
-  const rows = map.standings.filter((standing) => chosen.has(standing));
+  const rows = found.filter((standing) => chosen.has(standing));
   const topics = map.topics.filter((topic) => rows.some((standing) => Object.hasOwn(standing.cells, topic)));
   const turns = new Map(Object.entries(map.turns));
   const scale = {
@@ -29,13 +32,14 @@ export function drawDirectory(map) {
     box("tbody", rows.map((standing) => row(standing, turns.get(standing.member) ?? 0, topics, scale))),
   );
   const notes = [
-    rows.length < map.standings.length && `These are the ${MOST_MEMBERS} members with the most weight.`,
+    `${count(found.length, "member")}, ${count(topics.length, "topic")}.`,
+    rows.length < found.length && `The ${MOST_MEMBERS} with the most weight are shown.`,
     !topics.length && "A word becomes a topic once it has come up in several conversations.",
     map.correlation !== null &&
       `Rank correlation of weight with speech: ${map.correlation.toFixed(2)}. ` +
         "Near 1, the members with the most weight are also those who get the most turns.",
   ].filter(Boolean);
-  return [box("div.map", table), notes.length && drawnFrom(notes, h("p.note", {}, notes.join(" ")))];
+  return [box("div.map", table), drawnFrom(notes, h("p.note", {}, notes.join(" ")))];
 }
 
 function row(standing, turns, topics, scale) {
@@ -57,10 +61,10 @@ function row(standing, turns, topics, scale) {
 
 function cell({ member, cells }, topic, most) {
   const { weight } = cells[topic];
-  const depth = Math.min(1, Math.sqrt(Math.abs(weight) / most));
+  const depth = Math.min(1, Math.abs(weight) / most);
   const label = `${member} on ${topic}`;
   const click = () => explain([quoted(member), " on ", quoted(topic)], cells[topic]);
-  const selector = `button${weight < 0 ? ".against" : ""}${depth > 0.7 ? ".deep" : ""}`;
+  const selector = `button${weight < 0 ? ".against" : ""}${depth > 0.75 ? ".deep" : ""}`;
   return h(selector, { "--depth": depth, "aria-label": label, title: label, click }, String(Math.round(weight)));
 }
 

@@ -42,9 +42,10 @@ export const box = (selector, ...children) => h(selector, { "data-key": selector
 /** Somebody's name or words, isolated so that their direction cannot reorder what is round them. */
 export const quoted = (text) => h("bdi", {}, spelledOut(text));
 
+/** Shows what is invisible, apart from the joiners that ordinary writing and emoji need. */
 export const spelledOut = (text) =>
   text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}\p{Cs}\p{Default_Ignorable_Code_Point}]/gu,
+    /(?![\r\n\t\u200c\u200d\ufe0f])[\p{Cc}\p{Cf}\p{Cs}\p{Default_Ignorable_Code_Point}]/gu,
     (unseen) => `\\u{${unseen.codePointAt(0).toString(16)}}`,
   );
 
@@ -52,7 +53,7 @@ export const empty = (text) => drawnFrom(text, h("p.empty", {}, text));
 export const badge = (word) => h("span.badge", { "data-word": word }, plain(word));
 export const meter = (share) => h("span.meter", { "--share": share });
 export const plain = (word) => word?.replaceAll("_", " ");
-export const percent = (share) => `${Math.round(100 * share)}%`;
+export const percent = (share) => `${Math.min(Math.round(100 * share), share < 1 ? 99 : 100)}%`;
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export function time(seconds) {

@@ -14,19 +14,24 @@ const NO_TEAM = [{ total: {} }, { standings: [] }, []];
 
 const picker = document.querySelector("#team");
 const status = document.querySelector("#status");
+const search = document.querySelector("#directory input");
 const limits = { decisions: 8, tasks: 8 };
 let members = [];
 let wake = () => {};
 
 const fill = (section, ...parts) => update(document.querySelector(`#${section} > div`), ...parts);
 
-function more(list, rows) {
+/** Asks for one row more than is shown, to learn whether there are more. */
+const getRows = (list, query) => get(list, { ...query, limit: limits[list] + 1 });
+
+function fillRows(list, rows, draw) {
   function click() {
     limits[list] = Math.min(MOST_ROWS, 4 * limits[list]);
     wake();
   }
-  const mayHaveMore = rows.length >= limits[list] && rows.length < MOST_ROWS;
-  return mayHaveMore && drawnFrom("more", h("button.more", { click }, "Show more"));
+  const hasMore = rows.length > limits[list] && limits[list] < MOST_ROWS;
+  const more = hasMore && drawnFrom("more", h("button.more", { click }, "Show more"));
+  fill(list, draw(rows.slice(0, limits[list])), more);
 }
 
 function offer(teams) {
@@ -36,21 +41,19 @@ function offer(teams) {
   picker.hidden = !teams.length;
 }
 
-function read(team) {
-  const decisions = get("decisions", { ...team, limit: limits.decisions });
-  return Promise.all([get("savings", team), get("directory", team), decisions]);
-}
+const read = (team) => Promise.all([get("savings", team), get("directory", team), getRows("decisions", team)]);
 
 async function refresh() {
-  const [teams, tasks] = await Promise.all([get("teams"), get("tasks", { limit: limits.tasks })]);
+  const [teams, tasks] = await Promise.all([get("teams"), getRows("tasks")]);
   offer(teams);
   const team = picker.value && JSON.parse(picker.value);
   const [savings, map, decisions] = team ? await read(team) : NO_TEAM;
   members = map.standings.map((standing) => standing.member);
   fill("savings", drawSavings(savings));
-  fill("directory", drawDirectory(map));
-  fill("decisions", drawDecisions(decisions, team, () => members), more("decisions", decisions));
-  fill("tasks", drawTasks(tasks), more("tasks", tasks));
+  fill("directory", drawDirectory(map, search.value));
+  fillRows("decisions", decisions, (rows) => drawDecisions(rows, team, () => members));
+  fillRows("tasks", tasks, drawTasks);
+  search.hidden = !team;
   document.querySelector("main").hidden = false;
   await dialog.refresh();
 }
@@ -61,7 +64,7 @@ function report(error) {
   status.className = error ? "error" : "live";
 }
 
-picker.addEventListener("change", () => wake());
+for (const control of [picker, search]) control.addEventListener("input", () => wake());
 for (;;) {
   if (!document.hidden) await refresh().then(report, report);
   await new Promise((resolve) => setTimeout((wake = resolve), PAUSE));

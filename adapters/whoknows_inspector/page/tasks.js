@@ -14,9 +14,14 @@ const route = ({ source, target }) => [quoted(source), " → ", quoted(target)];
 const cause = (status, reason) => reason !== status && plain(reason);
 
 function row(task) {
-  const parts = [h("time", {}, time(task.createdAt)), h("b", {}, route(task))];
-  const gist = h("span.gist", {}, cause(task.status, task.reason) || h("code", {}, task.taskId.slice(0, 12)));
-  return drawnFrom(task, h("li", {}, h("button", { click: () => show(task) }, parts, gist, badge(task.status))));
+  const parts = [
+    h("time", {}, time(task.createdAt)),
+    h("code", {}, task.taskId.slice(0, 6)),
+    h("b", {}, route(task)),
+    h("span.gist", {}, cause(task.status, task.reason)),
+    badge(task.status),
+  ];
+  return drawnFrom(task, h("li", {}, h("button", { click: () => show(task) }, parts)));
 }
 
 function show(task) {
@@ -58,8 +63,7 @@ function answers(task, which) {
     const { step, target, texts } = await get("task/text", which);
     const approve = answer("button.primary", ["Approve for ", quoted(target)], "approve", { step });
     actions.before(...Object.entries(texts).flatMap(section));
-    // At the other end from "Read", so that a double click cannot approve unread.
-    read.replaceWith(h("span"));
+    read.style.visibility = "hidden"; // It keeps its place, so that a double click lands on nothing.
     actions.append(approve);
   });
   const actions = h("div.actions", {}, read, cancel, deny);

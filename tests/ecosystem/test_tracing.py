@@ -1,0 +1,103 @@
+"""Spans, through the real OpenTelemetry SDK."""
+
+import threading
+from contextlib import closing
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import StatusCode
+
+from chat import MEMBERS, user
+from stores import eventually
+from whoknows import Team
+from whoknows.queue import Queue, SourceTurn, Target
+from whoknows_otel import Tracing
+from whoknows_testing import NoEncoder
+
+
+class Recorder:
+    def __init__(self):
+        self.exporter, self.provider = InMemorySpanExporter(), TracerProvider()
+        self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
+        self.within = self.provider.get_tracer("host").start_as_current_span
+
+    def plugins(self):
+        return [Tracing(self.provider), NoEncoder()]
+
+    def named(self, name):
+        return eventually(lambda: [span for span in self.exporter.get_finished_spans() if span.name == name])
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED")
+    recorder = Recorder()
+    yield recorder
+    assert not any("secret" in span.to_json() for span in recorder.exporter.get_finished_spans())
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_decision_is_a_span_of_its_caller_that_covers_the_selector(spans, is_async):
+    def selector(prompt):
+        with spans.within("model"):
+            return "forge"
+
+    with (
+        Team(MEMBERS, name="support", selector=selector, plugins=spans.plugins()) as team,
+        spans.within("run"),
+    ):
+        decision = (team.aroute if is_async else team.route)([user("secret")], conversation="secret id")
+        assert (await decision if is_async else decision).member == "forge"
+    [span], [run], [model] = map(spans.named, ["whoknows.decision", "run", "model"])
+    assert span.parent == run.context
+    assert span.start_time <= model.start_time <= model.end_time <= span.end_time
+    facts = {
+        "team": "support",
+        "member": "forge",
+        "reason": "selector",
+        "sure": False,
+        "selector.asked": True,
+    }
+    assert {key: span.attributes[f"whoknows.{key}"] for key in facts} == facts
+
+
+def test_a_delegation_stays_in_its_callers_trace_while_it_waits(spans):
+    release = threading.Event()
+    target = Target("ledger", lambda job: f"secret {release.wait()}")
+    with Queue([target], name="support", plugins=spans.plugins()) as queue:
+        for name in ("first", "second"):
+            with spans.within(name):
+                turn = SourceTurn("boss", "secret thread")
+                receipt = queue.delegate("ledger", "secret", turn=turn)
+                assert queue.delegate("ledger", "secret", turn=turn).duplicate
+        release.set()
+        queue.wait(receipt.task_id)
+    [caller], [_, request] = spans.named("second"), spans.named("whoknows.delegate")
+    [work] = [span for span in spans.named("whoknows.delegation") if span.parent == request.context]
+    assert request.parent == caller.context and work.attributes["whoknows.task.id"] == receipt.task_id
+    assert request.attributes["whoknows.reason"] == "target_busy"
+    assert [event.name for event in work.events] == ["waiting", "dispatching", "running", "completed"]
+
+
+def test_a_refusal_and_a_failure_are_errors_with_no_text(spans):
+    def fail(job):
+        raise RuntimeError(job.task)
+
+    with Queue([Target("ledger", fail)], plugins=spans.plugins()) as queue:
+        queue.delegate("nobody", "secret", turn=SourceTurn("boss"))
+        queue.wait(queue.delegate("ledger", "secret", turn=SourceTurn("boss")).task_id)
+    refused, failed = spans.named("whoknows.delegate")[0], spans.named("whoknows.delegation")[0]
+    assert [span.attributes["error.type"] for span in (refused, failed)] == ["no_target", "dispatch_failed"]
+    assert refused.status.status_code is failed.status.status_code is StatusCode.ERROR
+
+
+def test_work_ended_elsewhere_is_not_put_in_a_strangers_trace(spans):
+    with closing(Queue([Target("ledger", str)], name="support", plugins=spans.plugins())) as queue:
+        task_id = queue.delegate("ledger", "secret", turn=SourceTurn("boss")).task_id
+    with closing(Queue(plugins=spans.plugins())) as other, spans.within("stranger"):
+        other.cancel(task_id)
+    [request], [work] = spans.named("whoknows.delegate"), spans.named("whoknows.delegation")
+    assert work.parent is None
+    assert request.attributes["whoknows.task.id"] == work.attributes["whoknows.task.id"]
