@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 
 from cachetools import LRUCache
@@ -24,6 +25,7 @@ from whoknows.members import Member
 from whoknows.memory import Draft, Memory
 from whoknows.names import FINISH
 from whoknows.plugins import Plugins
+from whoknows.scores import Scores
 from whoknows.store.journal import Journal
 
 _AUDITED = 0.015
@@ -75,20 +77,21 @@ class Router:
 
     def open(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Decision | Question:
         opened_at, notes = time.time(), self.observe(turn)
-        excluded, choices = self._eligibility(turn, candidates, can_finish)
-        assessment, doubt, bids = None, None, []
-        if choices:
-            assessment, doubt = self._assess(turn, choices, notes)
-            bids = self._bids(turn, assessment, notes)
+        floor, assess = self._bidding(turn, candidates, can_finish, notes, opened_at)
+        if floor.ruling():  # The scores will only be shown, so n-grams are enough.
+            floor = replace(
+                floor, assessment=self.memory.assess(Request.of(turn), floor.choices, notes, encode=False)
+            )
+        elif floor.choices:
+            assessment, doubt = assess()
+            bids = [*floor.bids]
             if doubt or assessment.leader == FINISH:
                 bids += unanswered(
                     turn,
                     lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True),
                 )
-        stop = self._stop(turn, notes) if can_finish else None
-        floor = Floor(
-            turn, self._members, excluded, choices, assessment, doubt, bids, _once(notes), opened_at, stop
-        )
+            floor = replace(floor, assessment=assessment, doubt=doubt, bids=bids)
+        floor = replace(floor, notes=_once(notes))
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
         outcome = climb(floor, audit=lot < _AUDITED, shadow=self._shadow)
@@ -97,13 +100,7 @@ class Router:
         return outcome
 
     def ruling(self, turn: Turn, candidates: Collection[str] | None) -> Decision | None:
-        notes: list[str] = []
-        excluded, choices = self._eligibility(turn, candidates, can_finish=True)
-        assessment = self.memory.assess(Request.of(turn), choices, notes, encode=False)
-        bids, stop = self._bids(turn, assessment, notes), self._stop(turn, notes)
-        return Floor(
-            turn, self._members, excluded, choices, assessment, None, bids, _once(notes), time.time(), stop
-        ).ruling()
+        return self._bidding(turn, candidates, True, [], time.time())[0].ruling()
 
     def answer(self, question: Question, choice: str) -> Decision:
         """Take the selector's pick."""
@@ -163,19 +160,25 @@ class Router:
             self.memory.rehearse(by_words, assessment)
         return assessment, None
 
-    def _eligibility(
-        self, turn: Turn, candidates: Collection[str] | None, can_finish: bool
-    ) -> tuple[dict[str, str], tuple[str, ...]]:
+    def _bidding(
+        self,
+        turn: Turn,
+        candidates: Collection[str] | None,
+        can_finish: bool,
+        notes: list[str],
+        opened_at: float,
+    ) -> tuple[Floor, Callable[[], tuple[Assessment, str | None]]]:
+        """The floor with all that plugins have to say, and a way to get the directory's view just once."""
         excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
-        return excluded, (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
-
-    def _bids(self, turn: Turn, assessment: Assessment, notes: list[str]) -> list[Bid]:
-        scores = dict(assessment.scores)
-        bids = self.plugins.gather("whoknows_bid", Bid, notes, turn=turn, scores=scores, standing=self.memory)
-        return [bid for bid in bids if _is_sound(bid, turn)]
-
-    def _stop(self, turn: Turn, notes: list[str]) -> str | None:
-        return next(iter(self.plugins.texts("whoknows_stop", notes, turn=turn)), None)
+        choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
+        assess = cache(lambda: self._assess(turn, choices, notes))
+        shown = {"turn": turn, "scores": Scores(choices, lambda: assess()[0]), "standing": self.memory}
+        bids = self.plugins.gather("whoknows_bid", Bid, notes, **shown) if choices else []
+        bids = [bid for bid in bids if _is_sound(bid, turn)]
+        stop = next(iter(self.plugins.texts("whoknows_stop", notes, turn=turn)), None) if can_finish else None
+        return Floor(
+            turn, self._members, excluded, choices, None, None, bids, _once(notes), opened_at, stop
+        ), assess
 
     def _briefed(self, floor: Floor, decision: Decision) -> Decision:
         if not (member := decision.member) or not self.plugins.implement("whoknows_brief"):
