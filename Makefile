@@ -20,16 +20,16 @@ installs: .venv/dev.installed
 screenshots: .venv/dev.installed chromium
 	$(BIN)/pytest tests/inspector/screenshots.py
 
-APT_INSTALL = [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy $@
+APT_INSTALL = [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy
 
 # The tests start a server of their own, so they need only PostgreSQL's programs.
 postgres:
 	@command -v pg_ctl >/dev/null || ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 \
-	|| { $(APT_INSTALL); } \
+	|| { $(APT_INSTALL) postgresql; } \
 	|| echo "PostgreSQL's tests will be skipped. Install PostgreSQL and put pg_ctl on the PATH to run them."
 
 chromium:
-	@command -v chromium >/dev/null || { $(APT_INSTALL); } \
+	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; } \
 	|| echo "The inspector's page will not be tested. Install Chromium and put chromium on the PATH to test it."
 
 lint: .venv/dev.installed
