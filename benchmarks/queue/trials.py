@@ -19,7 +19,7 @@ TEXT = "x" * 500
 WARM_UP = 32
 IDLE_SECONDS = 3
 WAKE_UPS = 150
-SAMPLE = 300
+SAMPLE = 200
 
 
 def command(trial: Callable[..., object], *arguments: object) -> list[str]:

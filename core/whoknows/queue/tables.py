@@ -77,7 +77,7 @@ class Tables(ABC):
     def halted(self, task_ids: Sequence[str]) -> Iterator[Delegation]:
         """Those of the tasks that have finished, or wait for approval."""
         for start in range(0, len(task_ids), BATCH):
-            batch = task_ids[start : start + BATCH]
+            batch = _padded(task_ids[start : start + BATCH])
             yield from self._select(
                 f"{_among('task_id', batch)} AND status IN ('completed', 'failed', 'awaiting_approval')",
                 *batch,
@@ -153,7 +153,7 @@ class OpenTables(Tables):
         self._unprecedented: set[tuple[str, str]] = set()
 
     def read_ahead(self, batch: Sequence[Reads]) -> None:
-        if ids := [reads.claimed for reads in batch if reads.claimed]:
+        if ids := _padded([reads.claimed for reads in batch if reads.claimed]):
             query = f"SELECT task_id, claim, status FROM delegations WHERE {_among('task_id', ids)}"
             self._claims = {
                 row[0]: row[1:] for row in self._execute(f"{query} ORDER BY task_id FOR UPDATE", ids)
@@ -259,13 +259,19 @@ class OpenTables(Tables):
         )
 
     def _precedents(self, *requests: tuple[str, str]) -> list[Delegation]:
-        ids, runs = zip(*requests, strict=True)
+        ids, runs = map(_padded, zip(*requests, strict=True))
         denied = f"{_SELECT} reason = 'approval_denied' AND {_among('run_id', runs)}"
         return self._select(f"{_among('task_id', ids)} UNION ALL {denied}", *ids, *runs)
 
     def _execute(self, sql: str, values: Sequence[object]) -> list[Row]:
         self.flush()
         return self._transaction.execute(sql, values)
+
+
+def _padded(values: Sequence[str]) -> list[str]:
+    """The values, with the last repeated up to a power of two, so that few statements need preparing."""
+    missing = 2 ** (len(values) - 1).bit_length() - len(values)
+    return [*values, *list(values[-1:]) * missing]
 
 
 def _among(column: str, values: Collection[object]) -> str:
