@@ -147,7 +147,7 @@ class Router:
         with self._lock:
             if (
                 not by_words.doubt
-                and by_words.risk <= _QUICK * self._caution.aim
+                and by_words.risk * by_words.stake <= _QUICK * self._caution.aim
                 and self._caution.allows(by_words.risk)
             ):
                 return by_words, None

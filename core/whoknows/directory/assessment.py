@@ -35,6 +35,8 @@ class Assessment:
     leader: str
     risk: float
     """The wrong turns to expect from following the leader. A wrong start can cost several."""
+    stake: float
+    """How many turns a wrong start costs in this team's conversations."""
     owner: str | None
     """The member to whom like requests clearly went, even if it is not eligible now."""
     nearness: float

@@ -77,7 +77,7 @@ def read_cues(
     successes = by_member(near.rows, weight[near.rows] * closeness)
     against = np.minimum(failures, 1) * failures / (failures + successes + 1e-9)
     described = 2 * np.sqrt(np.maximum(near.similarity[descriptions], 0))
-    described -= described.sum() / len(names)
+    described = (described - described.sum() / len(names)) * (weight[descriptions] > 0)
     untried = _FADE / (_FADE + by_member(slice(None), np.abs(weight)))
     cues = {
         "votes": votes,

@@ -25,7 +25,10 @@ CUE_SET = digest(*CUES)
 _FEWEST_PICKS, _FEWEST_OF_A_FORM = 12, 5
 _FOLLOW_UPS = 4
 _FAMILIAR, _BOLDNESS = 0.12, 2
+_FAMILIAR_AFTER_CHANGE = 0.3
+_NOISE_FLOOR, _LEAST_OWN_RISK = 0.02, 0.4
 _MOST_CLUES = 100
+_REDESCRIBED = 100  # picks within which a change is put down to the member's new description
 _MOST_REBUILT = 300
 
 
@@ -44,7 +47,7 @@ class Directory:
         self._occasions: Counter[Occasion] = Counter()
         self._forms: Counter[Form] = Counter()
         self._random = Random(0)
-        self._priors = priors
+        self._priors, self._since = priors, since
         self._descriptions = {name: self._put_priors(name) for name in priors}
 
     def entries(self, turn: str) -> Sequence[Entry]:
@@ -62,7 +65,7 @@ class Directory:
         for entry in entries:
             (self._changes if entry.kind is Kind.CHANGE else self._entries[entry.turn]).append(entry)
         touched = [each for turn in {entry.turn for entry in entries} for each in self.entries(turn)]
-        learners = set()
+        learners = {entry.member for entry in self._changes}
         for evidence in fold([*touched, *self._changes], now):
             if self._shelf.row(evidence.request, evidence.member) is None and evidence.weight > 0:
                 self._experience[evidence.member] += 1
@@ -87,12 +90,13 @@ class Directory:
         nearness = next((near for each, near in nearest if each.member == leader and each.weight > 0), 0.0)
         # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
         new_subject = features.form is Form.USER and features.speakers[:1] != (leader,)
+        familiar = _FAMILIAR if self.watch.is_settled else _FAMILIAR_AFTER_CHANGE
         doubt = None
         if len(calibration) < _FEWEST_PICKS:
             doubt = "too few picks so far"
         elif self._forms[features.form] < _FEWEST_OF_A_FORM:
             doubt = "too few picks after this kind of message"
-        elif new_subject and 1 - chances.max() > _BOLDNESS * (nearness - _FAMILIAR):
+        elif new_subject and 1 - chances.max() > _BOLDNESS * (nearness - familiar):
             doubt = "unlike any request seen before"
         elif reading.is_contested:
             doubt = "like requests have gone both well and badly"
@@ -100,11 +104,15 @@ class Directory:
             doubt = f"{leader} is untried"
         elif features.form is Form.USER and closest != FINISH and self._is_newcomer(closest, reading):
             doubt = f"{closest} is untried"
+        # Asking a selector that errs is no safer than a choice that errs as often.
+        risk, stake = 1 - float(chances.max()), self._stake()
+        risk = max(risk - max(calibration.noise - _NOISE_FLOOR, 0), risk * _LEAST_OWN_RISK)
         return Assessment(
             scores=dict(zip(names, chances.tolist(), strict=True)),
             nearest=nearest,
             leader=leader,
-            risk=(1 - float(chances.max())) * (self._stake() if new_subject else 1),
+            risk=risk * (stake if new_subject else 1),
+            stake=stake,
             owner=reading.owner,
             nearness=nearness,
             doubt=doubt,
@@ -123,13 +131,15 @@ class Directory:
             reading, calibration = self._read(view, names, weight), self._calibration(view)
             examples.append(calibration.example(reading.cues, names.index(picked)))
         chances = calibration.chances(reading.cues)
+        # A pick that came out of nowhere is a surprise even on a turn that was in doubt.
+        risk = min(1 - chances.max(), chances[names.index(picked)] * (len(names) - 1))
         return Lesson(
             by_words=examples[0],
             by_meaning=None if features.meaning is None else examples[1],
             choices=len(names),
             leader=names[int(chances.argmax())],
             closest=names[reading.closest],
-            risk=1 - float(chances.max()) * (1 - calibration.noise),
+            risk=1 - (1 - float(risk)) * (1 - calibration.noise),
         )
 
     def rehearse(self, by_words: Assessment, by_meaning: Assessment) -> None:
@@ -160,7 +170,12 @@ class Directory:
         )
 
     def _put_priors(self, name: str) -> int:
-        weight = prior_weight(self._experience[name])
+        # A description that is older than a change of duties describes the old ones.
+        outdated = any(
+            each.member == name and each.picks > self._since.get(name, 0) + _REDESCRIBED
+            for each in self._changes
+        )
+        weight = 0 if outdated else prior_weight(self._experience[name])
         rows = [
             self._shelf.put(Evidence(f"prior {place}", name, weight, (Kind.PRIOR,)), features)
             for place, features in enumerate(self._priors[name])
