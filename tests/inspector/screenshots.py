@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,10 +23,11 @@ FOLDER = Path(__file__).parents[2] / "dist" / "screenshots"
 def shoot(page):
     def shoot(name):
         expect(page.get_by_role("status")).to_have_text("Live")
-        is_whole = not page.get_by_role("dialog").is_visible()
+        dialog = page.get_by_role("dialog")
+        take = dialog.screenshot if dialog.is_visible() else partial(page.screenshot, full_page=True)
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
-            page.screenshot(path=FOLDER / f"{name}-{scheme}.png", full_page=is_whole)
+            take(path=FOLDER / f"{name}-{scheme}.png")
 
     return shoot
 

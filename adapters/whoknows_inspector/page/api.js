@@ -16,7 +16,8 @@ async function call(path, options) {
     throw new Error("The inspector does not answer. Is it still running?");
   });
   if (response.ok) return response.json();
-  if (response.status === 401) throw new Error("Open the address that whoknows inspect printed, with its token.");
+  if (response.status === 401)
+    throw new Error("Open the address that whoknows inspect printed, with its token.");
   const refusal = await response.json().catch(() => ({ error: response.statusText }));
   throw new Error(refusal.error);
 }

@@ -18,7 +18,10 @@ const REASONS = {
 /** `members` is a function, because a row outlasts changes to the roster. */
 export function drawDecisions(decisions, team, members) {
   if (!decisions.length) return empty("No decisions yet.");
-  return box("ul.rows", decisions.map((decision) => row(decision, () => explain(decision, team, members()))));
+  return box(
+    "ul.rows",
+    decisions.map((decision) => row(decision, () => explain(decision, team, members()))),
+  );
 }
 
 const chosen = ({ member }) => quoted(member ?? "FINISH");
@@ -41,22 +44,25 @@ function explain(decision, team, members) {
   const scores = candidates.map(([name, score]) =>
     h("li", {}, quoted(name), meter(score ?? 0), score === null ? "not eligible" : percent(score)),
   );
-  dialog.open([chosen(decision), badge(reason)], [
-    dialog.facts({
-      When: time(at),
-      Why: REASONS[reason],
-      Doubt: doubt && quoted(doubt),
-      Audit: agreed !== null && (agreed ? "The selector agreed." : "The selector chose otherwise."),
-      Verdict: verdict && ["A person named ", quoted(verdict), ", and that is now evidence."],
-    }),
-    h("h3", {}, "Candidates"),
-    h("ul.scores", {}, scores),
-    excerpt.length && h("h3", {}, "Excerpt"),
-    excerpt.map(({ by, text }) => h("blockquote", {}, h("cite", {}, quoted(by)), quoted(text))),
-    excerpt.length
-      ? !verdict && judging(decision, team, members)
-      : h("p.note", {}, "To correct decisions here, create the team with excerpts=True."),
-  ]);
+  dialog.open(
+    [chosen(decision), badge(reason)],
+    [
+      dialog.facts({
+        When: time(at),
+        Why: REASONS[reason],
+        Doubt: doubt && quoted(doubt),
+        Audit: agreed !== null && (agreed ? "The selector agreed." : "The selector chose otherwise."),
+        Verdict: verdict && ["A person named ", quoted(verdict), ", and that is now evidence."],
+      }),
+      h("h3", {}, "Candidates"),
+      h("ul.scores", {}, scores),
+      excerpt.length && h("h3", {}, "Excerpt"),
+      excerpt.map(({ by, text }) => h("blockquote", {}, h("cite", {}, quoted(by)), quoted(text))),
+      excerpt.length
+        ? !verdict && judging(decision, team, members)
+        : h("p.note", {}, "To correct decisions here, create the team with excerpts=True."),
+    ],
+  );
 }
 
 function judging({ id, member }, team, members) {
@@ -68,7 +74,13 @@ function judging({ id, member }, team, members) {
     h("option", { value: "" }, "It should have been…"),
     others.map((name) => h("option", { value: name }, spelledOut(name))),
   );
-  const correct = dialog.action("button.primary", "Correct", () => judge(choice.value));
+  const correct = dialog.action("button.primary", "Save correction", () => judge(choice.value));
   correct.disabled = true;
-  return h("div.actions", {}, dialog.action("button", "It was right", () => judge(null)), choice, correct);
+  return h(
+    "div.actions",
+    {},
+    dialog.action("button", "It was right", () => judge(null)),
+    choice,
+    correct,
+  );
 }

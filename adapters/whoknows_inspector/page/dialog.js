@@ -29,7 +29,11 @@ export function action(selector, label, act) {
 }
 
 export const facts = (pairs) =>
-  h("dl", {}, Object.entries(pairs).map(([term, value]) => value && [h("dt", {}, term), h("dd", {}, value)]));
+  h(
+    "dl",
+    {},
+    Object.entries(pairs).map(([term, value]) => value && [h("dt", {}, term), h("dd", {}, value)]),
+  );
 
 function complain(error) {
   dialog.querySelector(".error").textContent = error.message;

@@ -29,7 +29,10 @@ export function drawDirectory(map, sought) {
   const table = box(
     topics.length > ROOMY ? "table.dense" : "table",
     box("thead", drawnFrom(topics, h("tr", {}, headings))),
-    box("tbody", rows.map((standing) => row(standing, turns.get(standing.member) ?? 0, topics, scale))),
+    box(
+      "tbody",
+      rows.map((standing) => row(standing, turns.get(standing.member) ?? 0, topics, scale)),
+    ),
   );
   const notes = [
     `${count(found.length, "member")}, ${count(topics.length, "topic")}.`,
@@ -46,7 +49,12 @@ function row(standing, turns, topics, scale) {
   const { member, description, overall, cells } = standing;
   const show = () => explain(quoted(member), overall, description);
   const gauge = (selector, value, most) =>
-    h(selector, {}, h("span.number", {}, Math.round(value).toLocaleString()), meter(Math.max(0, value) / most));
+    h(
+      selector,
+      {},
+      h("span.number", {}, Math.round(value).toLocaleString()),
+      meter(Math.max(0, value) / most),
+    );
   const element = h(
     "tr",
     {},
@@ -63,9 +71,13 @@ function cell({ member, cells }, topic, most) {
   const { weight } = cells[topic];
   const depth = Math.min(1, Math.abs(weight) / most);
   const label = `${member} on ${topic}`;
-  const click = () => explain([quoted(member), " on ", quoted(topic)], cells[topic]);
+  const click = () => explain([quoted(member), " on “", quoted(topic), "”"], cells[topic]);
   const selector = `button${weight < 0 ? ".against" : ""}${depth > 0.75 ? ".deep" : ""}`;
-  return h(selector, { "--depth": depth, "aria-label": label, title: label, click }, String(Math.round(weight)));
+  return h(
+    selector,
+    { "--depth": depth, "aria-label": label, title: label, click },
+    String(Math.round(weight)),
+  );
 }
 
 function explain(heading, { weight, requests, kinds }, description) {

@@ -41,7 +41,8 @@ function offer(teams) {
   picker.hidden = !teams.length;
 }
 
-const read = (team) => Promise.all([get("savings", team), get("directory", team), getRows("decisions", team)]);
+const read = (team) =>
+  Promise.all([get("savings", team), get("directory", team), getRows("decisions", team)]);
 
 async function refresh() {
   const [teams, tasks] = await Promise.all([get("teams"), getRows("tasks")]);

@@ -3,7 +3,8 @@
 import { count, drawnFrom, empty, h, percent, time } from "./dom.js";
 
 export function drawSavings({ total, periods }) {
-  if (!total.turns) return empty("The first turns go to the selector. Savings appear here as the team learns.");
+  if (!total.turns)
+    return empty("The first turns go to the selector. Savings appear here as the team learns.");
   const late = periods.slice(-Math.ceil(periods.length / 5)).map((period) => period.savings);
   const sum = (field) => late.reduce((sofar, savings) => sofar + savings[field], 0);
   const figures = h(

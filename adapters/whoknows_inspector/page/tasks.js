@@ -4,7 +4,12 @@ import { get, post } from "./api.js";
 import * as dialog from "./dialog.js";
 import { badge, box, drawnFrom, empty, h, plain, quoted, time, update } from "./dom.js";
 
-const HEADINGS = { task: "Task", context: "Context", options: "Options", previous: "Result of the previous step" };
+const HEADINGS = {
+  task: "Task",
+  context: "Context",
+  options: "Options",
+  previous: "Result of the previous step",
+};
 
 export function drawTasks(tasks) {
   return tasks.length ? box("ul.rows", tasks.map(row)) : empty("Nothing has been delegated yet.");
@@ -70,4 +75,5 @@ function answers(task, which) {
   return actions;
 }
 
-const section = ([name, text]) => (text ? [h("h3", {}, HEADINGS[name]), h("blockquote", {}, quoted(text))] : []);
+const section = ([name, text]) =>
+  text ? [h("h3", {}, HEADINGS[name]), h("blockquote", {}, quoted(text))] : [];
