@@ -16,10 +16,12 @@ _SECRET = re.compile(
 _STREET = re.compile(r"\b\w+ (?:street|st|road|rd|avenue|ave|lane|drive|boulevard)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _FILLER = frozenset(
-    """about and any are been but can could did does for from get give had has have help her his how into its
-    just know let like may more much need not now our out please should show some tell than thank thanks that
-    the their them then there they this want was were what when where which who why will with would yes you
-    your""".split()  # noqa: SIM905
+    """about after again all also and another any anything are back been before best but can could did does
+    for from get give going good had has have help her here his how into its just know last let like looking
+    make many may more most much need new next not now off okay one other our out over please really right
+    should show some something sure take tell than thank thanks that the their them then there these they this
+    those too very want was way were what when where which who why will with would yes you your
+    """.split()  # noqa: SIM905
 )
 
 
