@@ -75,7 +75,7 @@ def _rows(setting: Setting, sizes: dict[str, int], seed: str) -> Iterator[Sequen
 
 
 def _states(arm: Arm, setting: Setting) -> Sequence[bool]:
-    """A uniform room is played warm, when there is most noise to be misled by. Two large teams would overlap."""
+    """Uniform rooms are played warm, when most noise can mislead. Two large teams would share names."""
     if not arm.learns or (arm.refers and setting.size > 5):
         return ()
     return (False, True) if setting.hidden and not setting.elsewhere else (True,)

@@ -8,6 +8,7 @@ from whoknows import Decision, Team
 from whoknows.delegation import Delegator
 from whoknows.mechanisms import (
     Cascade,
+    Dissent,
     FairShare,
     Knows,
     Lines,
@@ -25,13 +26,16 @@ from .cases import Case, Setting
 from .members import Speech, speak
 from .room import DESCRIPTION, Protocol, play
 
-WARM_UP = 300
-"""Rooms that a warm team has sat in: ten for each subject."""
 _SEAT = "Annex"
 
 
-def rules(opening: int = 10, quorum: int | None = None) -> list[object]:
-    return [Opening(opening), Quorum(quorum), FairShare()]
+def warm_up(setting: Setting) -> int:
+    """How many rooms a warm team has sat in. A large one comes upon its experts more rarely."""
+    return 100 if setting.size <= 5 else 300
+
+
+def rules(opening: int | None = None, quorum: int | None = None) -> list[object]:
+    return [Opening(opening), Quorum(quorum), Dissent(), FairShare()]
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class _Neighbours:
         names = self._setting.neighbours
         targets = [Target(name, self._run) for name in names]
         with _team(names, room()) as team, Queue(targets, store=":memory:") as queue:
-            for number in range(WARM_UP):
+            for number in range(warm_up(self._setting)):
                 play(team, names, self._setting.case(f"{self._seed} next door {number}"), Protocol())
             self.referral = Referral(_SEAT, Delegator(team, queue))
             yield self

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from .arms import WARM_UP, Arm, seated
+from .arms import Arm, seated, warm_up
 from .cases import Setting
 from .room import TURNS, Outcome, play
 
@@ -34,7 +34,7 @@ class Run:
 def run(arm: Arm, setting: Setting, rooms: int, *, warm: bool, seed: str) -> Run:
     outcomes, correlations = [], []
     with seated(arm, setting, seed) as (team, protocol):
-        for number in range(WARM_UP if warm else 0):
+        for number in range(warm_up(setting) if warm else 0):
             play(team, setting.members, setting.case(f"{seed} warm-up {number}"), protocol)
         for number in range(rooms):
             if not warm:

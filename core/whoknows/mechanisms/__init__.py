@@ -1,6 +1,7 @@
 """Ways to share out the floor and the work, each a plugin on the public hooks."""
 
 from whoknows.mechanisms.cascade import Cascade
+from whoknows.mechanisms.dissent import Dissent
 from whoknows.mechanisms.knows import Knows
 from whoknows.mechanisms.lines import Lines
 from whoknows.mechanisms.offers import Offers
@@ -10,6 +11,7 @@ from whoknows.mechanisms.thresholds import Thresholds
 
 __all__ = [
     "Cascade",
+    "Dissent",
     "FairShare",
     "Knows",
     "Lines",

@@ -37,7 +37,8 @@ class Cascade:
         request, tried = unsettled
         eligible = waiting(turn, scores)
         ours = [name for name in eligible if name in self._costs]
-        if not tried and sum(scores[n] for n in ours) < _OURS * sum(scores[n] for n in eligible):
+        is_contested = not tried and ours != eligible
+        if is_contested and sum(scores[n] for n in ours) < _OURS * sum(scores[n] for n in eligible):
             return
         spent = max((self._costs[name] for name in tried), default=0)
         ladder = sorted(

@@ -1,6 +1,6 @@
 """The decisive bids that mechanisms make, and which of them prevails."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
 
 from whoknows import Bid
 
@@ -8,19 +8,23 @@ ASK_FOR_EVIDENCE = (
     "On this turn, give one fact or figure that has not been heard yet, above all one that only you know. "
     "Do not take a position."
 )
+ASK_FOR_POSITION = "On this turn, take a position. End with a sentence of the form: I back <option>."
 
 
 class Claim(IntEnum):
     """A reason to be given the floor. The number is the bid's strength, so a later one prevails."""
 
-    FAIR_SHARE = 1
-    VOTE = 2
-    OPENING = 3
-    CASCADE = 4
-    SPECIALIST = 5
-    OFFER = 6
-    KNOWS = 7
-    REFERRAL = 8
+    FAIR_SHARE = auto()
+    SECOND_THOUGHTS = auto()
+    DISSENT = auto()
+    VOTE = auto()
+    EXPERT_VOTE = auto()
+    OPENING = auto()
+    SPECIALIST = auto()
+    CASCADE = auto()
+    OFFER = auto()
+    KNOWS = auto()
+    REFERRAL = auto()
 
     def by(self, member: str, credit: float = 0) -> Bid:
         """Credit orders the bids of one kind, and never lifts one above the next kind."""

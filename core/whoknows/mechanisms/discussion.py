@@ -9,6 +9,9 @@ from whoknows import Message, Turn
 from whoknows.fold.prose import read_prose, words_of
 from whoknows.fold.transcript import digest
 
+PANEL = 5
+"""How many members are polled. A team with more is a large one."""
+
 _STANCE = re.compile(
     r"""
     (?:^|[.!;:,]\s+|\b(?:so|and|but)\ )
@@ -49,11 +52,11 @@ def least_heard(turn: Turn, names: Iterable[str]) -> str:
 
 def positions(turn: Turn) -> dict[str, str]:
     """What each member last backed."""
-    return {str(each.speaker): option for each in statements(turn) if (option := _position(each.text))}
+    return {str(each.speaker): option for each in statements(turn) if (option := position_in(each.text))}
 
 
 @lru_cache(maxsize=1024)
-def _position(text: str) -> str | None:
+def position_in(text: str) -> str | None:
     """Narrow on purpose: a missed position costs a turn, and a false one may end the discussion."""
     prose = read_prose(text)
     backed = [marker.topic for marker in prose.markers if marker.verb in ("propose", "support")]

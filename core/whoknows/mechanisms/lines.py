@@ -1,7 +1,5 @@
 """Members are shown who is known for what."""
 
-from weakref import WeakKeyDictionary
-
 from whoknows import Standing, Turn, hookimpl
 from whoknows.mechanisms.credit import EarnsCredit
 from whoknows.mechanisms.recall import PerRequest
@@ -15,11 +13,11 @@ class Lines(EarnsCredit):
 
     def __init__(self) -> None:
         # Writing the lines reads all of a team's evidence, which is too much for every turn.
-        self._written: WeakKeyDictionary[Standing, PerRequest[list[str]]] = WeakKeyDictionary()
+        self._written: PerRequest[list[str]] = PerRequest()
 
     @hookimpl
     def whoknows_brief(self, member: str, turn: Turn, standing: Standing) -> str:
-        lines = self._written.setdefault(standing, PerRequest()).get(turn, standing.lines)
+        lines = self._written.get(standing, turn, standing.lines)
         own_first = sorted(lines, key=lambda line: not line.startswith(f"{member}: "))
         whole = "".join(f"{line}\n" for line in (_HEADING, *own_first))
         return whole[:_MOST_CHARACTERS].rpartition("\n")[0]

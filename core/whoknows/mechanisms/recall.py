@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-from whoknows import Turn
+from whoknows import Standing, Turn
 
 T = TypeVar("T")
 
@@ -20,8 +20,9 @@ class PerRequest(Generic[T]):
         self._values: LRUCache[object, T] = LRUCache(_REQUESTS)
         self._lock = threading.Lock()
 
-    def get(self, turn: Turn, make: Callable[[], T]) -> T:
-        key = turn.conversation, turn.members, turn.task and turn.task.id
+    def get(self, standing: Standing, turn: Turn, make: Callable[[], T]) -> T:
+        """`standing` tells teams apart, since one plugin may serve several."""
+        key = standing, turn.conversation, turn.members, turn.task and turn.task.id
         with self._lock:
             # With no id for the conversation, a request that comes again looks like the one before.
             if key in self._values and (turn.replies or turn.is_identified):

@@ -73,7 +73,7 @@ class Referral(EarnsCredit):
                 return best, credit[best]
             return self._other.suggest(turn.task.text, self._source(turn, turn.task)), KNOWN
 
-        return self._experts.get(turn, look_up)
+        return self._experts.get(self._other.team.standing, turn, look_up)
 
     def _source(self, turn: Turn, task: Message) -> SourceTurn:
         source, thread = f"referral to {self.seat}", digest(turn.conversation)

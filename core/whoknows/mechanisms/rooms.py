@@ -5,32 +5,31 @@ from collections.abc import Iterator, Mapping
 
 from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
-from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, Claim
-from whoknows.mechanisms.discussion import least_heard, positions, turns_taken, waiting
+from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
+from whoknows.mechanisms.discussion import PANEL, least_heard, positions, turns_taken, waiting
+from whoknows.mechanisms.dissent import Dissent
 from whoknows.mechanisms.knows import Knows
 
-_ASK_FOR_POSITION = "On this turn, take a position. End with a sentence of the form: I back <option>."
-_ROUNDS = 2  # Asked only once, a member often gives what everybody knows.
-_LARGEST_QUORUM = 5
-_POLLED_UNTIL = 4  # turns, after which a member who names no option is left to the selector
+_LONGEST_OPENING = 10
+_POLLED_UNTIL = 3  # turns, after which a member who names no option is left to the selector
 _FREE_TURNS = 3
 
 
 class Opening:
-    """Goes round the members twice and asks each for evidence, before anyone takes a position.
+    """Asks members for evidence, the least heard first, before anyone takes a position.
 
     Args:
-        turns: The opening ends after this many turns, however large the team.
+        turns: How long the opening lasts. By default a turn for each member, and at most ten.
     """
 
-    def __init__(self, turns: int = 10) -> None:
-        self._turns = checks.count(turns, "An opening's turns")
+    def __init__(self, turns: int | None = None) -> None:
+        self._turns = None if turns is None else checks.count(turns, "An opening's turns")
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         taken = turns_taken(turn)
-        due = [name for name in waiting(turn, scores) if taken[name] < _ROUNDS]
-        if due and taken.total() < self._turns:
+        due = [name for name in waiting(turn, scores) if self._turns or not taken[name]]
+        if due and taken.total() < (self._turns or _LONGEST_OPENING):
             yield Claim.OPENING.by(least_heard(turn, due))
 
     @hookimpl
@@ -52,18 +51,19 @@ class Quorum:
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         decided, taken = positions(turn), turns_taken(turn)
         due = [name for name in waiting(turn, scores) if name not in decided and taken[name] < _POLLED_UNTIL]
-        if due and not self.whoknows_stop(turn):
+        # The poll goes on past a quick majority, or the one member who knows better would not be asked.
+        if due and (len(decided) < PANEL or not self.whoknows_stop(turn)):
             yield Claim.VOTE.by(least_heard(turn, due))
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:
-        return _ASK_FOR_POSITION if Claim.VOTE.won(bid) else None
+        return ASK_FOR_POSITION if Claim.VOTE.won(bid) else None
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:
         votes = Counter(positions(turn).values())
         for option, backers in votes.most_common(1):
-            size = self._size or min(len(turn.members) // 2 + 1, _LARGEST_QUORUM)
+            size = self._size or min(len(turn.members) // 2 + 1, PANEL)
             if backers >= size and 2 * backers > votes.total():
                 return f"{backers} of {len(turn.members)} members back {option}"
         return None
@@ -85,6 +85,6 @@ class FairShare:
             yield Claim.FAIR_SHARE.by(least_heard(turn, others))
 
 
-def room(*, opening: int = 10, quorum: int | None = None) -> list[object]:
+def room(*, opening: int | None = None, quorum: int | None = None) -> list[object]:
     """The plugins for a team that must choose between options: `Team(members, plugins=room())`."""
-    return [Opening(opening), Quorum(quorum), FairShare(), Knows()]
+    return [Opening(opening), Quorum(quorum), Dissent(), FairShare(), Knows()]

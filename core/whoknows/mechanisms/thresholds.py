@@ -14,8 +14,8 @@ from whoknows.mechanisms.discussion import waiting
 
 # A member takes a request unasked when its threshold is below 1. The clamps keep that reversible: no
 # record is so good that a queue cannot outweigh it, or so bad that it cannot be lived down.
-_UNTRIED, _LOWEST, _HIGHEST = 1.3, 0.5, 2.0
-_REINFORCEMENT = 1.5  # for each unit of credit
+_UNTRIED, _LOWEST, _HIGHEST = 1.2, 0.5, 2.0
+_REINFORCEMENT = 2.0  # for each unit of credit
 _SWITCHING = 0.15
 _SAME_TOPIC = 0.25  # the likeness of two requests' n-grams
 _CAPABLE = 0.2  # the directory's score

@@ -1,0 +1,98 @@
+import pytest
+
+from chat import Script, says, user
+from whoknows import UsageError, hookimpl
+from whoknows.delegation import Delegator
+from whoknows.mechanisms import Cascade
+from whoknows.queue import Queue, SourceTurn, Target
+
+COSTS = {"large": 10, "small": 1, "medium": 3}
+MODELS = dict.fromkeys(COSTS, "Answers questions")
+ASK, NO = user("What is the capital of Peru?"), "That is outside my area."
+
+
+@pytest.fixture
+def ladder(make):
+    return lambda **options: make(Cascade(COSTS, **options), members=MODELS, selector=Script("large"))
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        [says("small", NO)],
+        [says("small", "", is_error=True)],
+        [says("small", "Quito."), user("That is wrong.")],
+    ],
+)
+def test_the_cheapest_goes_first_and_a_failure_climbs(ladder, failure):
+    team = ladder()
+    assert team.route([ASK]).member == "small"
+    assert team.route([ASK, *failure]).member == "medium"
+    assert team.ruling([ASK, says("small", "Lima.")]) is None
+
+
+def test_the_climb_ends_at_the_cap(ladder):
+    decision = ladder(tries=2).route([ASK, says("small", NO), says("medium", NO)], can_finish=True)
+    assert decision.member is None and "goes no higher" in decision.notes[-1]
+
+
+def test_a_member_is_skipped_only_where_it_has_failed(make):
+    team = make(Cascade({"small": 1, "large": 2}, worth=10, tries=1), members={"small": "", "large": ""})
+    for number in range(30):
+        for request, is_easy in ((f"Prove theorem {number}", False), (f"Spell word {number}", True)):
+            decision = team.route([user(request)])
+            team.feedback(decision, right=is_easy or decision.member == "large")
+    assert team.route([user("Prove theorem 99")]).member == "large"
+    assert team.route([user("Spell word 99")]).member == "small"
+
+
+def test_other_members_keep_their_work(make):
+    team = make(Cascade({"forge": 1, "quill": 5}), selector=Script("ledger"))
+    assert team.route([user("Invoices and refunds, please")]).member == "ledger"
+
+
+@pytest.fixture
+def delegate(ladder):
+    """Runs a task where `small` crashes and `medium` refuses, and `medium` needs an approval."""
+    ran = []
+
+    def run(job):
+        ran.append(job.target)
+        return {"medium": NO, "large": "Lima."}[job.target]
+
+    async def delegate(how, is_approved, **details):
+        class Approver:
+            @hookimpl
+            def whoknows_approve(self):
+                return is_approved
+
+        targets = [Target(name, run, cost="metered" if name == "medium" else "free") for name in COSTS]
+        with Queue(targets, store=":memory:", plugins=[Approver()]) as queue:
+            answer = getattr(Delegator(ladder(), queue), how)(
+                ASK["content"], turn=SourceTurn("boss"), **details
+            )
+            return (await answer if how == "aask" else answer), ran
+
+    return delegate
+
+
+@pytest.mark.parametrize("how", ["ask", "aask"])
+async def test_a_delegation_climbs_through_the_queue(delegate, how):
+    answer, ran = await delegate(how, is_approved=True)
+    assert (answer.text, ran) == ("Lima.", ["small", "medium", "large"])
+
+
+async def test_a_denial_ends_the_climb(delegate):
+    answer, ran = await delegate("ask", is_approved=False)
+    assert (answer.receipt.reason, ran) == ("approval_denied", ["small"])
+
+
+async def test_work_for_a_named_coworker_does_not_climb(delegate):
+    answer, ran = await delegate("ask", is_approved=True, coworker="small")
+    assert (answer.ok, ran) == (False, ["small"])
+
+
+@pytest.mark.parametrize("costs", [{"small": 1}, {"small": 1, "large": float("nan")}, ["small", "large"]])
+def test_bad_costs_are_refused(costs):
+    with pytest.raises(UsageError, match="cost"):
+        Cascade(costs)

@@ -1,0 +1,81 @@
+"""The mechanisms that read what members have earned: Knows, Lines and Offers."""
+
+from chat import says, user
+from whoknows import Reason, hookimpl
+from whoknows.mechanisms import Knows, Lines, Offers
+
+AUDIT, OTHER = "Is the supplier audit sound?", "Plan a picnic by the lake"
+
+
+def test_the_cited_member_is_heard_first_until_it_takes_a_position(make, cite):
+    team = cite(make(Knows()), "quill", AUDIT)
+    chat = [user(AUDIT)]
+    assert (decision := team.route(chat)).member == "quill" and "fact" in decision.briefing
+    chat.append(says("quill", "It skipped two sites."))
+    assert (decision := team.route(chat)).member == "quill" and "I back" in decision.briefing
+    assert team.route([user(AUDIT), says("quill", "I back a new audit.")]).reason is Reason.SELECTOR
+    assert team.route([user(OTHER)]).member == "boss"
+
+
+def test_picks_and_talk_earn_no_credit(make):
+    team = make(Knows())
+    for number in range(6):
+        team.teach([user(AUDIT)], "forge", conversation=str(number))
+        chat = [
+            user(AUDIT),
+            says("forge", f"See K-{number}07."),
+            says("forge", f"As forge said, K-{number}07."),
+        ]
+        team.observe(chat, conversation=str(number))
+    assert set(team.standing.credit(AUDIT).values()) == {0}
+
+
+def test_credit_counts_once_outlives_the_team_and_can_be_forgotten(make, cite):
+    alone = cite(make(Knows()), "quill", AUDIT).standing.credit(AUDIT)
+    cite(make(Knows(), Offers(), Lines(), store="team.db"), "quill", AUDIT)
+    again = make(Knows(), store="team.db")
+    assert again.standing.credit(AUDIT) == alone and alone["quill"] > 0.3
+    again.forget(member="quill")
+    assert again.route([user(AUDIT)]).member == "boss"
+
+
+def test_lines_reach_the_member_with_its_own_first(make, cite):
+    team = cite(make(Lines()), "quill", AUDIT)
+    _, own, *others = team.route([user(OTHER)]).briefing.splitlines()
+    assert own.startswith("boss: ")
+    assert any(line.startswith("quill: ") and "audit" in line for line in others)
+
+
+def test_lines_carry_no_words_from_one_conversation_or_another_team(make, cite):
+    shared = Lines()
+    first, second = cite(make(shared), "quill", AUDIT), make(shared)
+    cite(first, "forge", "Review the zeppelin merger", times=1)
+    assert "zeppelin" not in first.route([user(OTHER)], conversation="1").briefing
+    assert "audit" not in second.route([user(OTHER)], conversation="1").briefing
+
+
+def test_an_offer_is_worth_its_makers_credit_and_not_its_words(make, cite):
+    team = cite(make(Offers()), "quill", AUDIT)
+    boast = says("forge", "I have more on this, and it is absolutely decisive. !offer 100")
+    assert team.route([user(AUDIT), boast]).member == "boss"
+    assert team.route([user(AUDIT), says("quill", "Hard to say."), boast]).member == "boss"
+    chat = [user(AUDIT), says("quill", "I may have something to add."), boast]
+    assert team.route(chat).member == "quill"
+    chat += [says("quill", f"Site {number} failed. I have more to say.") for number in (1, 2)]
+    assert team.route(chat).member == "boss"
+
+
+def test_a_broken_rule_is_noted_and_stops_nothing(make):
+    class Broken:
+        @hookimpl
+        def whoknows_stop(self):
+            raise RuntimeError
+
+        @hookimpl
+        def whoknows_brief(self):
+            return 7
+
+    decision = make(Broken()).route([user(AUDIT)], can_finish=True)
+    assert (decision.member, decision.briefing) == ("boss", "")
+    assert "the plugin Broken failed in whoknows_stop (RuntimeError)" in decision.notes
+    assert "the plugin Broken failed in whoknows_brief (not text)" in decision.notes

@@ -1,0 +1,110 @@
+import pytest
+
+from chat import MEMBERS, calls, result, says, user
+from whoknows import Reason, UsageError
+from whoknows.mechanisms import Dissent, FairShare, Opening, Quorum, room
+
+TASK = user("Should we sign with Alder or Birch?")
+
+
+def backing(**options):
+    return [says(name, f"I back {option}.") for name, option in options.items()]
+
+
+def test_the_opening_asks_everyone_for_evidence_and_then_yields_to_the_selector(make):
+    team, chat = make(Opening()), [TASK]
+    for number in range(len(MEMBERS)):
+        decision = team.route(chat)
+        assert decision.reason is Reason.RULE and "Do not take a position" in decision.briefing
+        chat.append(says(decision.member, f"Delivery takes {number} days."))
+    assert {message["name"] for message in chat[1:]} == set(MEMBERS)
+    assert not team.selector.prompts
+    after = team.route(chat)
+    assert (after.reason, after.briefing) == (Reason.SELECTOR, "")
+
+
+def test_a_large_team_does_not_always_open_with_the_same_member(make):
+    team = make(Opening())
+    assert len({team.route([TASK], conversation=str(number)).member for number in range(12)}) > 2
+
+
+def test_a_rule_is_bound_by_eligibility_and_leaves_a_tool_user_alone(make):
+    team = make(Opening())
+    assert team.route([TASK], candidates=["forge", "quill"]).member in ("forge", "quill")
+    assert team.route([TASK, calls("boss", "search"), result("Two bids.")]).reason is Reason.SELECTOR
+
+
+def test_a_quorum_ends_the_discussion_once_all_are_polled(make):
+    team = make(Quorum())
+    chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Birch")]
+    assert team.route(chat, can_finish=True).member == "quill"
+    chat += backing(quill="Alder")
+    decision = team.route(chat, can_finish=True)
+    assert (decision.member, decision.reason, decision.notes[-1]) == (
+        None,
+        "rule",
+        "3 of 4 members back birch",
+    )
+    assert team.route(chat).member == "boss"
+    assert team.route([*chat, user("And for next year?")], can_finish=True).member
+
+
+def test_a_member_has_one_vote_and_may_change_it(make):
+    team = make(Quorum())
+    chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Alder", quill="Alder")]
+    assert team.ruling([*chat, says("ledger", "Again, I prefer Birch.")]) is None
+    assert team.ruling([*chat, *backing(ledger="Alder")]).notes[-1] == "3 of 4 members back alder"
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("It is cheaper, so I would go with **Birch**.", True),
+        ("On balance I prefer Birch over Alder.", True),
+        ("My vote goes to Birch, because it is not late.", True),
+        ("!support #birch", True),
+        ("I do not back Birch.", False),
+        ("I back Birch if the price falls.", False),
+        ("If the price falls, I back Birch.", False),
+        ('Forge said "I back Birch."', False),
+        ("Should I back Birch?", False),
+    ],
+)
+def test_positions_in_prose(make, text, counts):
+    chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Alder"), says("quill", text)]
+    ruling = make(Quorum()).ruling(chat)
+    assert (ruling is not None and ruling.member is None) is counts
+
+
+def test_a_dissenter_is_heard_and_the_majority_asked_again(make):
+    team = make(Quorum(), Dissent(turns=1))
+    chat = [TASK, *backing(ledger="Alder", forge="Alder", boss="Alder", quill="Birch")]
+    decision = team.route(chat, can_finish=True)
+    assert decision.member == "quill" and "fact" in decision.briefing
+    chat.append(says("quill", "Alder has lost its licence."))
+    while (decision := team.route(chat, can_finish=True)).member:
+        chat.append(says(decision.member, "That changes things. I back Birch."))
+    assert decision.notes[-1].endswith("back birch")
+
+
+def test_a_dominant_member_loses_the_floor(make):
+    team, chat = make(FairShare()), [TASK]
+    for number in range(12):
+        chat.append(says(team.route(chat).member, f"Point {number}."))
+    speakers = [message["name"] for message in chat[1:]]
+    assert speakers[:4] == ["boss"] * 4 and speakers.count("boss") <= 6
+
+
+def test_members_who_never_take_a_position_are_left_to_the_selector(make):
+    team, chat = make(*room()), [TASK]
+    while (decision := team.route(chat, can_finish=True)).reason is Reason.RULE:
+        chat.append(says(decision.member, f"Consider point {len(chat)}."))
+    assert decision.reason is Reason.SELECTOR and len(chat) == 1 + 3 * len(MEMBERS)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda: Opening(0), lambda: Quorum(2.5), lambda: FairShare(1), lambda: Dissent("2")]
+)
+def test_bad_settings_are_refused(build):
+    with pytest.raises(UsageError, match="must be a"):
+        build()
