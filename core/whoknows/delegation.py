@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from inspect import isawaitable
 from typing import Any, Self, TypedDict, Unpack
 
@@ -185,19 +186,11 @@ class Delegator:
         `aliases` maps other names that the model may know to the members' own.
         """
         others, request = self._others(turn, among), _request(task, turn.run_id)
-
-        def choose() -> str | None:
-            if self.team.shadow and not (selector or self.team.selector):
-                return None
-            decision = self.team.route(
-                request, conversation=turn.thread, candidates=others, selector=selector
-            )
-            return None if decision.reason == "bid" else decision.member
-
         self.queue.start()
         known = {name: name for name in (turn.source, *others)} | dict(aliases or {})
         named = known.get(resolve(coworker or "", known) or "")
         if not named and _leaves_choice_open(coworker):
+            choose = partial(self.choose, task, turn, among, selector=selector)
             return self.queue.delegate(choose, task, turn=turn, **details)
         if named and named in others and self.team.can_veto:
             named = self.team.route(request, conversation=turn.thread, candidates=[named]).member
@@ -205,6 +198,27 @@ class Delegator:
         if named and teach and receipt.state == "queued" and not receipt.duplicate:
             self.teach(task, named, turn)
         return receipt
+
+    def choose(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        *,
+        selector: Selector | None = None,
+        can_finish: bool = False,
+    ) -> str | None:
+        """The pick of a sure directory or of the selector, and never a guess. FINISH picks nobody."""
+        if self.team.shadow and not (selector or self.team.selector):
+            return None
+        decision = self.team.route(
+            _request(task, turn.run_id),
+            conversation=turn.thread,
+            candidates=self._others(turn, among),
+            can_finish=can_finish,
+            selector=selector,
+        )
+        return None if decision.reason == "bid" else decision.member
 
     def suggest(self, task: str, turn: SourceTurn, among: Collection[str] | None = None) -> str | None:
         """The member that the directory is sure of, if any. Submit to it with `teach=False`."""
