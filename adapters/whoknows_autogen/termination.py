@@ -11,7 +11,7 @@ from whoknows_autogen.transcript import Thread
 
 
 class NoProgressTermination(TerminationCondition):
-    """Stops when members only repeat themselves, say nothing or refuse.
+    """Stops when members only repeat themselves, say nothing or refuse, or when a plugin ends the chat.
 
     It also shows the team each turn as it ends, and so the last one, which a selector never sees.
     Like any termination condition, one instance serves one chat.
@@ -36,11 +36,14 @@ class NoProgressTermination(TerminationCondition):
 
         def review() -> str | None:
             team.observe(chat)
-            return team.stall(chat)
+            if why := team.stall(chat):
+                return f"No progress: {why}."
+            ruling = team.ruling(chat)
+            return f"Finished: {ruling.notes[-1]}." if ruling and not ruling.member else None
 
         why = await asyncio.to_thread(review)
         self._terminated = why is not None
-        return StopMessage(content=f"No progress: {why}.", source="whoknows") if why else None
+        return StopMessage(content=why, source="whoknows") if why else None
 
     async def reset(self) -> None:
         self._terminated = False

@@ -8,13 +8,13 @@ from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from whoknows import Decision, Reason, Team, UsageError
 from whoknows_langgraph.members import Agent
 from whoknows_langgraph.router import MAX_TURNS, Router, guidance
 from whoknows_langgraph.transcript import values_of
-from whoknows_langgraph.worker import NO_REPLY, OutputMode, worker
+from whoknows_langgraph.worker import BRIEFING, NO_REPLY, OutputMode, worker
 
 STOPPED = "whoknows_stopped"
 
@@ -100,8 +100,10 @@ def create_supervisor(
         message = AIMessage(reply) if isinstance(reply, str) else reply
         return Command(goto=END, update={"messages": [message.model_copy(update={"name": supervisor_name})]})
 
-    def follow(decision: Decision) -> Command[str] | None:
+    def follow(decision: Decision, state: Any) -> Command[str] | None:
         """None if it falls to the supervisor's model to answer."""
+        if decision.member and decision.briefing:
+            return Command(goto=Send(decision.member, {**values_of(state), BRIEFING: decision.briefing}))
         if decision.member:
             return Command(goto=decision.member)
         if decision.turn and decision.turn.refusals:
@@ -111,14 +113,14 @@ def create_supervisor(
             return finish(AIMessage(f"Stopped: {why}.", response_metadata={STOPPED: why}))
         return Command(goto=END) if _is_answered(decision) else None
 
-    def briefing(state: Any) -> list[BaseMessage]:
+    def conversation(state: Any) -> list[BaseMessage]:
         return [*guidance(prompt), *values_of(state)["messages"]]
 
     def supervise(state: Any) -> Command[str]:
-        return follow(router.decide(state)) or finish(model.invoke(briefing(state)))
+        return follow(router.decide(state), state) or finish(model.invoke(conversation(state)))
 
     async def asupervise(state: Any) -> Command[str]:
-        return follow(await router.adecide(state)) or finish(await model.ainvoke(briefing(state)))
+        return follow(await router.adecide(state), state) or finish(await model.ainvoke(conversation(state)))
 
     graph = Supervisor(state_schema or MessagesState, context_schema=context_schema)
     if "messages" not in graph.channels:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import add_messages
 from langgraph.pregel.remote import RemoteGraph
@@ -17,6 +17,8 @@ from whoknows_langgraph.transcript import HANDOFF, MEMBERS, values_of
 OutputMode = Literal["full_history", "last_message"]
 
 NO_REPLY = "(finished without a reply)"
+BRIEFING = "whoknows_briefing"
+"""The key under which a worker is sent its briefing. It never enters the graph's state."""
 
 
 def worker(agent: Agent, output_mode: OutputMode) -> Runnable[Any, dict[str, Any]]:
@@ -35,9 +37,11 @@ def worker(agent: Agent, output_mode: OutputMode) -> Runnable[Any, dict[str, Any
 
 
 def _input(state: Any, name: str) -> dict[str, Any]:
-    values = values_of(state)
+    values = dict(values_of(state))
     messages = _identified(values["messages"])
-    if messages and isinstance(messages[-1], AIMessage):
+    if briefing := values.pop(BRIEFING, None):
+        messages += _identified([HumanMessage(briefing, response_metadata={HANDOFF: True})])
+    elif messages and isinstance(messages[-1], AIMessage):
         # Several providers refuse a chat that ends on an assistant's message, or only continue it.
         messages += _transfer(name)
     return {**values, "messages": messages}

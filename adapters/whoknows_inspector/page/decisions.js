@@ -8,6 +8,7 @@ const REASONS = {
   tool: "A tool call goes to the member who executes it.",
   handoff: "The last message handed over to this member.",
   no_progress: "The conversation was going nowhere.",
+  rule: "A plugin's rule decided.",
   rule: "A plugin's rule settled it.",
   directory: "The directory was sure.",
   selector: "The directory was unsure, so the selector chose.",
