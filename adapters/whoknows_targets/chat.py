@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import openai
@@ -18,6 +19,15 @@ _MOST_MODELS = 50  # A gateway lists hundreds, and the caller would pay to read 
 _TURNED_AWAY = (429, 503)
 # By name, since releases of openai differ in the HTTP library that they are built on.
 _NEVER_CONNECTED = ("ConnectError", "ConnectTimeout")
+
+
+class _Client(openai.AsyncOpenAI):
+    """Sends none of the environment's OPENAI_ headers and ids, which are meant for one server only."""
+
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        json = "application/json"
+        return {"Accept": json, "Content-Type": json, "User-Agent": "whoknows", **self.auth_headers}
 
 
 async def list_models(settings: Settings) -> list[str]:
@@ -68,17 +78,31 @@ def _client(settings: Settings) -> openai.AsyncOpenAI:
     key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else "none"
     if not key:
         raise TargetError(f"The variable {settings.api_key_env} is not set in the server's environment.")
-    is_local = urlsplit(settings.url or "").hostname in ("localhost", "127.0.0.1", "::1")
-    client = openai.AsyncOpenAI(
-        base_url=settings.url,
-        api_key=key,
-        max_retries=0,  # The queue decides what may be sent twice, and how long to wait.
-        timeout=openai.Timeout(None, connect=_PATIENCE),
-        # What is meant for this machine must not leave it through a proxy.
-        http_client=openai.DefaultAsyncHttpxClient(trust_env=not is_local, follow_redirects=False),
-    )
-    client.organization = client.project = None  # The environment's are for OpenAI, and no other server.
-    return client
+    url = urlsplit(settings.url or "")
+    try:
+        return _Client(
+            base_url=settings.url,
+            api_key=key,
+            max_retries=0,  # The queue decides what may be sent twice, and how long to wait.
+            timeout=openai.Timeout(None, connect=_PATIENCE),
+            http_client=openai.DefaultAsyncHttpxClient(
+                trust_env=not _is_this_machine(url.hostname or ""),  # Or the work could leave by a proxy.
+                follow_redirects=False,
+                verify=url.scheme != "http",  # Loading certificates costs more than all the rest of a call.
+            ),
+        )
+    except Exception as error:  # Of whichever HTTP library. Its text may quote a proxy's password.
+        raise TargetError(
+            f"The url, or the proxy for it, cannot be used ({type(error).__name__})."
+        ) from error
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def _fenced(name: str, text: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from model_server import Handler
-from whoknows_targets import Brief, Settings, find
+from whoknows_targets import Brief, Settings, chat, find
 
 
 @pytest.fixture
@@ -43,6 +43,7 @@ def test_only_a_free_server_has_its_model_guessed(bench, server):
 def test_a_server_gets_its_own_key_and_no_other(bench, server, monkeypatch):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(variable, "secret-for-openai")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: secret-one\nAuthorization: Bearer secret-two")
     monkeypatch.setenv("MY_KEY", "mine")
     Path("a.md").write_text("```\nKEY=secret-for-openai")
     bench.run(brief=Brief(files=("a.md",)), url=server.url)
@@ -52,7 +53,22 @@ def test_a_server_gets_its_own_key_and_no_other(bench, server, monkeypatch):
         == "File a.md:\n````\n```\nKEY=[key withheld]\n````\n\nGo"
     )
     bench.run(url=server.url, api_key_env="MY_KEY")
-    assert "Bearer mine" in server.headers
+    assert ("Bearer mine" in server.headers, "secret" in server.headers) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("host", "is_local"),
+    [
+        *((host, True) for host in ("localhost", "a.localhost", "127.0.1.1", "::1", "0.0.0.0")),
+        ("a.example", False),
+    ],
+)
+def test_every_name_for_this_machine_is_kept_from_a_proxy(host, is_local):
+    assert chat._is_this_machine(host) is is_local
+
+
+async def test_an_address_that_the_client_refuses_is_that_targets_problem():
+    assert "cannot be used" in (await find(Settings(url="http://127.0.0.999/v1"))).problem
 
 
 @pytest.mark.parametrize(
