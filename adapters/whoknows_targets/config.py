@@ -30,40 +30,45 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_roster(targets: dict[str, Settings]) -> dict[str, Settings]:
-    if targets:
-        Member.roster(map(Member, targets))
-    return targets
-
-
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    targets: Annotated[
-        dict[Annotated[str, AfterValidator(_check_name)], Settings],
-        Field(max_length=MOST_TARGETS),
-        AfterValidator(_check_roster),
-    ] = {}
+    targets: dict[Annotated[str, AfterValidator(_check_name)], Settings] = Field({}, max_length=MOST_TARGETS)
 
 
 def read_config(path: Path) -> dict[str, Settings]:
     """The targets by name, or a `UsageError` that gives the file, the line and the cause."""
     text = _read(path)
+
+    def mistake(keys: Sequence[str], cause: str) -> UsageError:
+        return UsageError(f"{path}, line {_line_of(keys, text)}: {'.'.join(keys)}: {cause.rstrip('.')}.")
+
     try:
         targets = _File.model_validate(tomllib.loads(text)).targets
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        keys = [key for key in first["loc"] if isinstance(key, str) and key != "[key]"]
-        cause = first["msg"].removeprefix("Value error, ").rstrip(".")
-        if first["type"] == "extra_forbidden":
-            known = Settings.model_fields if len(keys) > 1 else ["[targets.NAME]"]
-            cause = f"There is no such setting. Use {', '.join(known)}"
-        elif first["type"] in ("model_type", "dict_type"):
-            cause = "Start each target with a line such as [targets.local]"
-        raise UsageError(f"{path}, line {_line_of(keys, text)}: {'.'.join(keys)}: {cause}.") from None
+        raise mistake(*_explain(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    members: list[Member] = []
+    for name in targets:  # One by one, to find the name that a team cannot have beside the others.
+        try:
+            members.append(Member(name))
+            Member.roster(members)
+        except UsageError as error:
+            raise mistake(["targets", name], str(error)) from None
     return {name: _anchored(settings, path.resolve().parent) for name, settings in targets.items()}
+
+
+def _explain(error: ValidationError) -> tuple[list[str], str]:
+    """The keys that lead to the first mistake, and its cause."""
+    first = error.errors()[0]
+    keys = [key for key in first["loc"] if isinstance(key, str) and key != "[key]"]
+    if first["type"] == "extra_forbidden":
+        known = Settings.model_fields if len(keys) > 1 else ["[targets.NAME]"]
+        return keys, f"There is no such setting. Use {', '.join(known)}"
+    if first["type"] in ("model_type", "dict_type"):
+        return keys, "Start each target with a line such as [targets.local]"
+    return keys, first["msg"].removeprefix("Value error, ")
 
 
 def _read(path: Path) -> str:
@@ -96,8 +101,9 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     """A command runs in the workspace, whose own `worker.py` must not stand in for the user's."""
 
     def anchor(argument: str) -> str:
-        with suppress(OSError):  # Too long for a path.
-            return str(folder / argument) if (folder / argument).is_file() else argument
+        with suppress(OSError, RuntimeError):  # Too long for a path, or the home of no user.
+            if (file := folder / Path(argument).expanduser()).is_file():
+                return str(file)
         return argument
 
     command = settings.command

@@ -73,8 +73,12 @@ class Settings(BaseModel):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        try:
+            parts = urlsplit(url)
+            is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:  # Its message quotes the address, which may hold a key.
+            is_whole = False
+        if not is_whole or " " in url or not url.isprintable():
             raise ValueError("Give a whole address, such as http://127.0.0.1:11434/v1")
         if "@" in parts.netloc or parts.query:
             raise ValueError("Keep keys out of the address, and name a variable in api_key_env")

@@ -39,11 +39,15 @@ def test_a_file_is_read_however_an_editor_saved_it():
         ("timeout = 5", 6, "timeout has no meaning with inbox"),
         ('[targets.b]\nurl = "localhost:1234"', 9, "whole address"),
         ('[targets.b]\nurl = "https://me:SECRET@127.0.0.1/v1"', 9, "Keep keys out"),
+        ('[targets.b]\nurl = "http://me:SECRET/v1"', 9, "whole address"),
+        ('[targets.b]\nurl = "http://[SECRET]/v1"', 9, "whole address"),
+        ('[targets.b]\nurl = "http://127.0.0.1:1234/v1 "', 9, "whole address"),
         ('[targets.b]\ncommand = "python worker.py"', 9, "valid list"),
         ('[targets.b]\nagent = "aider"', 9, "The presets are claude"),
         ('[targets."a:b"]\ninbox = true', 8, "no space, colon"),
         ("[targets.auto]\ninbox = true", 8, "cannot be named"),
-        ("[targets.Local]\ninbox = true", 1, "the same name"),
+        ("[targets.Local]\ninbox = true", 8, "the same name"),
+        ("[targets.FINISH]\ninbox = true", 8, "Rename"),
         ("[target.b]\ninbox = true", 8, "[targets.NAME]"),
         ("[targets.local]", 8, "twice"),
     ],
@@ -63,8 +67,9 @@ def test_a_mistake_gets_its_file_line_and_cause(addition, line, cause):
         ("#" * 70_000, "larger than 64 KiB"),
         ("".join(f"[targets.t{n}]\ninbox = true\n" for n in range(101)), "at most 100"),
         ("a = " + "[" * 30_000, "not valid TOML"),
+        ("a = " + "9" * 5_000, "not valid TOML"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_that_cannot_be_used_is_refused(content, cause):
     with pytest.raises(UsageError, match=cause):
@@ -75,6 +80,15 @@ def test_a_script_beside_the_file_is_not_looked_for_in_the_workspace():
     Path("worker.py").touch()
     targets = read('[targets.script]\ncommand = ["python", "worker.py", "."]')
     assert targets["script"].command == ["python", str(Path.cwd() / "worker.py"), "."]
+
+
+def test_a_script_may_be_given_from_the_home_folder(monkeypatch):
+    (script := Path("home/worker.py").absolute()).parent.mkdir()
+    script.touch()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(script.parent))
+    targets = read('[targets.script]\ncommand = ["python", "~/worker.py", "~", "~no-such-user"]')
+    assert targets["script"].command == ["python", str(script), "~", "~no-such-user"]
 
 
 def test_the_starters_examples_work_once_uncommented(monkeypatch):
