@@ -40,6 +40,13 @@ def test_the_task_is_only_ever_standard_input(bench):
     assert bench.run("x" * 900_000, command=python("print('unread')")).result == "unread"
 
 
+def test_a_program_does_not_get_the_token_that_approves_work(bench, monkeypatch):
+    for variable in ("WHOKNOWS_TOKEN", "OTHER_SETTING"):
+        monkeypatch.setenv(variable, "set")
+    code = "import os; print(os.getenv('WHOKNOWS_TOKEN'), os.getenv('OTHER_SETTING'))"
+    assert bench.run(command=python(code)).result == "None set"
+
+
 async def test_a_cancellation_ends_all_that_the_program_started(bench):
     stubborn = "signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(100)"
     task_id = bench.send(command=python(FAMILY.format(sessions=[False, True], then=stubborn)))
