@@ -39,10 +39,10 @@ def existing_stores(store: str | None) -> list[str]:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(*others: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (WhoknowsError, OSError, ModuleNotFoundError) as error:
+    except (WhoknowsError, OSError, ModuleNotFoundError, *others) as error:
         typer.echo(harmless(str(error)), err=True)
         raise typer.Exit(1) from error
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from mcp_host.harness import configure, connect, runs, worker
+from mcp_host.harness import WHOKNOWS, configure, connect, runs, worker
 from whoknows_cli import app
 
 
@@ -90,5 +90,22 @@ def test_broken_input_does_not_block_the_prompt(text):
 
 
 def test_other_commands_do_not_load_the_sdk():
-    check = "import sys, whoknows_cli; assert not {'mcp', 'openai', 'psutil'} & set(sys.modules)"
+    check = "import sys, whoknows_cli.commands; assert not {'mcp', 'openai', 'psutil'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_ordinary_prompt_passes_before_the_product_is_loaded():
+    command = [sys.executable, "-X", "importtime", *WHOKNOWS[1:], "hook", "--caller", "claude"]
+    outcome = subprocess.run(command, input='{"prompt": "Hi"}', capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()}
+    assert (outcome.stdout, loaded & {"json", "typer", "whoknows"}) == ("", {"json"})
+
+
+def test_the_real_command_sends_a_prompt_and_never_has_one_erased(store):
+    def run(*options):
+        event = json.dumps({"prompt": ">>a Go", "cwd": 3})
+        return subprocess.run([*WHOKNOWS, "hook", *options], input=event, capture_output=True, text=True)
+
+    mistyped, sent = run("--calller", "claude"), run(*configure(a=worker("a")))
+    assert (mistyped.returncode, "No such option" in mistyped.stderr) == (1, True)
+    assert (sent.returncode, store.tasks()[0].task_id in sent.stdout) == (0, True)

@@ -1,0 +1,21 @@
+"""All of the commands, as one Typer application."""
+
+import typer
+
+from whoknows_cli import queue
+from whoknows_cli.demo import demo
+from whoknows_cli.directory import directory
+from whoknows_cli.hook import hook
+from whoknows_cli.inspect import inspect
+from whoknows_cli.mcp import mcp
+from whoknows_cli.replay import replay
+
+app = typer.Typer(
+    help="Agent routing that learns who knows what, and hand-offs that are never lost or repeated.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, replay, directory, inspect, mcp, hook):
+    app.command()(command)
+app.add_typer(queue.app, name="queue")
