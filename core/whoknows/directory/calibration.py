@@ -24,6 +24,7 @@ class Calibration:
     def __init__(self, occasion: Occasion) -> None:
         self.noise = 0.01
         """The share of its picks that the selector seems to make at random."""
+        self.most_noise = _MOST_NOISE
         self._examples: deque[tuple[Vector, int, bool]] = deque(maxlen=_EXAMPLES)
         self._unfitted = 0
         self._prior = np.array([worth[occasion] for worth in CUES.values()], float)
@@ -73,7 +74,7 @@ class Calibration:
             chances, kept = self._predict(cues, present)
             meant = (1 - self.noise) * chances[:, 0] + 1e-12
             meant /= meant + by_selector * self.noise * (1 - chances[:, 0]) / (choices - 1)
-            self.noise = min(float((1 - meant).sum() + 0.2) / (by_selector.sum() + 30), _MOST_NOISE)
+            self.noise = min(float((1 - meant).sum() + 0.2) / (by_selector.sum() + 30), self.most_noise)
 
             gaps = cues - chances[:, None, :] @ cues
             spread = (gaps * np.sqrt(chances * kept * meant[:, None])[..., None]).reshape(-1, len(CUES))

@@ -194,6 +194,8 @@ class Directory:
         self._by_words[occasion].add(lesson.by_words, lesson.choices)
         if lesson.by_meaning is not None:
             self._by_meaning[occasion].add(lesson.by_meaning, lesson.choices)
+            # Or the n-grams would put their own blind spots down to the selector.
+            self._by_words[occasion].most_noise = self._by_meaning[occasion].noise
         self.watch.note(pick.picks, pick.member, lesson.leader, lesson.closest, lesson.risk)
 
     def _nearest(self, near: Neighbours) -> list[tuple[Evidence, float]]:

@@ -72,6 +72,8 @@ class Shelf:
         self._numbers: dict[str, int] = {}
         self._facts = np.zeros(0, _FACTS)
         self._words: Vector = np.zeros((0, WORDS), np.float32)
+        self._postings: Vector = np.zeros((WORDS, 0), np.float32)
+        """The same by bucket, so that a search reads only the few buckets that a request fills."""
         self._context: Vector = np.zeros((0, CONTEXT), np.float32)
         self._meaning: Vector = np.zeros((0, 0), np.float32)
 
@@ -93,6 +95,7 @@ class Shelf:
         self.evidence[row : row + 1] = [evidence]
         self._make_room(len(self.evidence), 0 if features.meaning is None else len(features.meaning))
         self._words[row], self._context[row] = features.words, features.context
+        self._postings[:, row] = features.words
         if features.meaning is not None:
             self._meaning[row] = features.meaning
         self._facts[row] = (
@@ -108,15 +111,16 @@ class Shelf:
     def near_request(self, features: Features, weight: Vector) -> Neighbours:
         """Search by n-grams, and by meaning too if the request has it."""
         size = len(self.evidence)
-        words = self._words[:size]
+        words, filled = self._words[:size], np.flatnonzero(features.words)
+        by_words = features.words[filled] @ self._postings[filled, :size]
         if features.meaning is None or not self._meaning.size:
-            return _nearest(words @ features.words, weight, lambda rows: _gram(words[rows]))
+            return _nearest(by_words, weight, lambda rows: _gram(words[rows]))
         meaning, lexical = self._meaning[:size], self.facts["lexical"]
 
         def kernel(rows: Rows) -> Vector:
             return _sharpen(_gram(meaning[rows])) + _gram(words[rows] * lexical[rows, None])
 
-        by_words = words @ features.words * lexical * _lexical(features.meaning)
+        by_words *= lexical * _lexical(features.meaning)
         return _nearest(_sharpen(meaning @ features.meaning) + by_words, weight, kernel)
 
     def near_context(self, features: Features, weight: Vector) -> Neighbours:
@@ -129,6 +133,7 @@ class Shelf:
             self._words, self._context, self._meaning = (
                 np.pad(matrix, ((0, extra), (0, 0))) for matrix in (self._words, self._context, self._meaning)
             )
+            self._postings = np.pad(self._postings, ((0, 0), (0, extra)))
         if dimensions > self._meaning.shape[1]:
             self._meaning = np.zeros((len(self._facts), dimensions), np.float32)
 
