@@ -29,7 +29,6 @@ from whoknows.scores import Scores
 from whoknows.store.journal import Journal
 
 _AUDITED = 0.015
-_QUICK = 4  # times the tolerated error: the most risk that n-grams may take alone
 _CONVERSATIONS = 4096
 
 
@@ -144,18 +143,12 @@ class Router:
         request = Request.of(turn)
         # The encoder takes most of a decision's time, so it runs only if n-grams are unsure.
         by_words = self.memory.assess(request, choices, notes, encode=False)
-        with self._lock:
-            if (
-                not by_words.doubt
-                and by_words.risk * by_words.stake <= _QUICK * self._caution.aim
-                and self._caution.allows(by_words.risk)
-            ):
-                return by_words, None
+        if self._caution.allows_by_words(by_words):
+            return by_words, None
         assessment = self.memory.assess(request, choices, notes, encode=True)
-        with self._lock:
-            if assessment.doubt or not self._caution.allows(assessment.risk):
-                chance = assessment.scores[assessment.leader]
-                return assessment, assessment.doubt or f"{assessment.leader} is only {chance:.0%} likely"
+        if assessment.doubt or not self._caution.allows(assessment.risk):
+            chance = assessment.scores[assessment.leader]
+            return assessment, assessment.doubt or f"{assessment.leader} is only {chance:.0%} likely"
         if assessment.features.meaning is not None:
             self.memory.rehearse(by_words, assessment)
         return assessment, None
@@ -205,8 +198,7 @@ class Router:
         weighed = asked or reason in (Reason.DIRECTORY, Reason.BID)
         risk = floor.assessment.risk if floor.assessment and weighed else None
         if risk is not None:
-            with self._lock:
-                self._caution.note(risk)
+            self._caution.note(risk)
         conversation = digest(turn.conversation)
         if len(floor.choices) > 1:
             self.journal.note(

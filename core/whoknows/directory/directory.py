@@ -17,19 +17,18 @@ from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Form
 from whoknows.fold.weights import Clock, Evidence, fold, prior_weight
-from whoknows.names import FINISH
 
 CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
 
 _FEWEST_PICKS, _FEWEST_OF_A_FORM = 12, 5
-_FOLLOW_UPS = 4
-_FAMILIAR, _BOLDNESS = 0.12, 2
-_FAMILIAR_AFTER_CHANGE = 0.3
-_NOISE_FLOOR, _LEAST_OWN_RISK = 0.02, 0.4
-_MOST_CLUES = 100
+_FAMILIAR, _FAMILIAR_AFTER_CHANGE = 0.12, 0.3  # the least similarity at which a request counts as seen before
+_BOLDNESS = 2  # the chance of error allowed on a new subject, for each unit of similarity above that
+_FOLLOW_UPS = 4  # the turns that a wrong start costs in a dialogue
+_USUAL_NOISE = 0.02  # up to this, what looks like the selector's noise is as likely the directory's error
+_LEAST_OWN_RISK = 0.4  # the share of a risk that no noise excuses
 _REDESCRIBED = 100  # picks within which a change is put down to the member's new description
-_MOST_REBUILT = 300
+_MOST_CLUES, _MOST_REBUILT = 100, 300
 
 
 class Directory:
@@ -85,28 +84,15 @@ class Directory:
         calibration = self._calibration(features)
         chances = calibration.chances(reading.cues)
         leader = names[int(chances.argmax())]
-        closest = names[reading.closest]
         nearest = self._nearest(reading.near)
         nearness = next((near for each, near in nearest if each.member == leader and each.weight > 0), 0.0)
+        error, stake = 1 - float(chances.max()), self._stake()
         # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
         new_subject = features.form is Form.USER and features.speakers[:1] != (leader,)
         familiar = _FAMILIAR if self.watch.is_settled else _FAMILIAR_AFTER_CHANGE
-        doubt = None
-        if len(calibration) < _FEWEST_PICKS:
-            doubt = "too few picks so far"
-        elif self._forms[features.form] < _FEWEST_OF_A_FORM:
-            doubt = "too few picks after this kind of message"
-        elif new_subject and 1 - chances.max() > _BOLDNESS * (nearness - familiar):
-            doubt = "unlike any request seen before"
-        elif reading.is_contested:
-            doubt = "like requests have gone both well and badly"
-        elif self.watch.is_untried(leader):
-            doubt = f"{leader} is untried"
-        elif features.form is Form.USER and closest != FINISH and self._is_newcomer(closest, reading):
-            doubt = f"{closest} is untried"
+        is_strange = new_subject and error > _BOLDNESS * (nearness - familiar)
         # Asking a selector that errs is no safer than a choice that errs as often.
-        risk, stake = 1 - float(chances.max()), self._stake()
-        risk = max(risk - max(calibration.noise - _NOISE_FLOOR, 0), risk * _LEAST_OWN_RISK)
+        risk = max(error - max(calibration.noise - _USUAL_NOISE, 0), error * _LEAST_OWN_RISK)
         return Assessment(
             scores=dict(zip(names, chances.tolist(), strict=True)),
             nearest=nearest,
@@ -115,7 +101,7 @@ class Directory:
             stake=stake,
             owner=reading.owner,
             nearness=nearness,
-            doubt=doubt,
+            doubt=self._doubt(features, reading, leader, names[reading.closest], is_strange),
             suspect=self.watch.suspects(leader),
             features=features,
             cues=reading.cues,
@@ -151,6 +137,24 @@ class Directory:
         calibration = self._calibration(by_words.features)
         calibration.add(calibration.example(by_words.cues, drawn), len(by_words.scores), by_selector=False)
 
+    def _doubt(
+        self, features: Features, reading: Reading, leader: str, closest: str, is_strange: bool
+    ) -> str | None:
+        """Calibration speaks only for turns like those it has seen. These are the ones that are not."""
+        if len(self._calibration(features)) < _FEWEST_PICKS:
+            return "too few picks so far"
+        if self._forms[features.form] < _FEWEST_OF_A_FORM:
+            return "too few picks after this kind of message"
+        if is_strange:
+            return "unlike any request seen before"
+        if reading.is_contested:
+            return "like requests have gone both well and badly"
+        likeness = reading.near.similarity[self._descriptions[closest]]
+        contenders = (
+            [leader, closest] if features.form is Form.USER and likeness > _FAMILIAR / 2 else [leader]
+        )
+        return next((f"{name} is untried" for name in contenders if self.watch.is_untried(name)), None)
+
     def _stake(self) -> float:
         """How many turns ride on the choice for a new subject: more where users go on talking."""
         openings, replies = (self._occasions[each] for each in (Occasion.OPENING, Occasion.REPLY))
@@ -162,12 +166,6 @@ class Directory:
     def _read(self, features: Features, names: Sequence[str], weight: Vector) -> Reading:
         descriptions = np.array([self._descriptions[name] for name in names])
         return read_cues(self._shelf, features, names, descriptions, weight)
-
-    def _is_newcomer(self, name: str, reading: Reading) -> bool:
-        """Whether a member who has not had its chance is described much like the request."""
-        return (
-            self.watch.is_untried(name) and reading.near.similarity[self._descriptions[name]] > _FAMILIAR / 2
-        )
 
     def _put_priors(self, name: str) -> int:
         # A description that is older than a change of duties describes the old ones.

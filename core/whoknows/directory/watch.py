@@ -7,7 +7,7 @@ from math import log
 _TRIALS = 4  # picks on which a new or redescribed member must have had its chance
 _CHECKS = 20  # turns that are audited for a member who has changed, and for those who took its work
 _SETTLING = 200  # picks that it takes to fill the gap which a change leaves in the evidence
-_SUSPECT, _CHANGED = 1.5, 11.0
+_SUSPECT, _CHANGED = 1.5, 11.0  # log odds: one sure choice overruled, and three or four in a row
 _MISS_IF_CHANGED = 0.85
 
 
