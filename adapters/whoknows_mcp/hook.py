@@ -15,7 +15,8 @@ def send_prompt(
     setup: Setup, stops: Sequence[str], task: str, *, cwd: Path, prompt_id: str | None
 ) -> tuple[str, str]:
     """Queue the task and return what to tell the user and the model, or raise `UsageError`."""
-    with closing(Desk(setup)) as desk:
+    desk = Desk(setup)
+    with closing(desk.queue):  # With the queue's own grace, in which an approving plugin can answer.
         order = Order(
             target=stops[0],
             then=stops[1:],

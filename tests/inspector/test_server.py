@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,6 +16,14 @@ from whoknows_cli import app
 from whoknows_inspector import tasks, teams
 
 ORDER = {"queue": "support", "to": "ledger", "task": "Refund invoice 7"}
+STRICT = """
+import time, whoknows
+
+@whoknows.hookimpl
+def whoknows_approve():
+    time.sleep(0.2)
+    return False
+"""
 
 
 def hook(client, key="order-7", **changes):
@@ -100,6 +109,17 @@ def test_a_webhook_gets_the_queues_own_refusals_and_approvals(connect, make_queu
         assert (response.status_code, response.json()["reason"]) == (status, reason)
 
 
+def test_a_webhook_cannot_undo_a_denial(connect, make_queue):
+    queue, client = make_queue(), connect()
+    denied = queue.deny(hook(client, to="lawyer").json()["taskId"])
+    for to, status in [("lawyer", 200), ("ledger", 422)]:
+        response = hook(client, to=to)
+        assert (response.status_code, response.json()["reason"]) == (status, "approval_denied")
+    approval = {"store": 0, "task": denied.task_id, "step": 0}
+    assert client.post("/api/task/approve", json=approval).status_code == 400
+    assert hook(client, "another-key", to="lawyer").json()["reason"] == "awaiting_approval"
+
+
 def test_a_bad_request_is_told_why(connect, make_queue):
     queue, client = make_queue(), connect()
     key = {"Idempotency-Key": "k"}
@@ -122,16 +142,23 @@ def test_a_bad_request_is_told_why(connect, make_queue):
     assert client.post("/delegations", content=with_mark, headers=key).status_code == 202
 
 
-def test_the_command_finds_the_default_store_and_prints_an_address_that_works(tmp_path):
-    Queue([Target("ledger", str)], name="support").close()
+def test_the_command_finds_the_default_store_and_heeds_an_installed_approver(tmp_path):
+    Path("strict-1.dist-info").mkdir()
+    Path("strict-1.dist-info/METADATA").write_text("Name: strict\n")
+    Path("strict-1.dist-info/entry_points.txt").write_text("[whoknows]\nstrict = strict\n")
+    Path("strict.py").write_text(STRICT)
     command = [sys.executable, "-m", "whoknows_cli", "inspect", "--port", "0"]
     home = {"XDG_DATA_HOME": str(tmp_path), "HOME": str(tmp_path)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | home) as process:
+    with (
+        Queue([Target("ledger", str, cost="metered")], name="support") as queue,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | home) as process,
+    ):
         try:
             origin, token = process.stdout.readline().split()[1].split("/#token=")
             headers = {"Authorization": f"Bearer {token}"}
             with httpx.Client(base_url=origin, headers=headers, timeout=60, trust_env=False) as client:
                 assert hook(client).status_code == 202
+            assert [task.reason for task in queue.tasks()] == ["approval_denied"]
         finally:
             process.terminate()
     assert origin.startswith("http://127.0.0.1:")

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from whoknows.errors import UsageError
@@ -107,3 +109,14 @@ def test_another_process_cannot_declare_a_workers_target_free(make_queue, target
     worker = make_queue(*targets, name="support")
     task_id = make_queue(name="support", start=False, paid=str).delegate("paid", "a", turn=turn).task_id
     assert (worker.wait(task_id, stop_for_approval=True).status, runs) == ("awaiting_approval", [])
+
+
+def test_closing_waits_for_an_approver_that_is_still_deciding(make_queue, targets):
+    def refuse_slowly(job):
+        time.sleep(0.1)
+        return False
+
+    queue = make_queue(*targets, name="support", plugins=[Approver(refuse_slowly)])
+    task_id = queue.delegate("paid", "a", turn=SourceTurn("boss")).task_id
+    queue.close()
+    assert make_queue(name="support").get(task_id).reason == "approval_denied"

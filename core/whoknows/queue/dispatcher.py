@@ -54,6 +54,7 @@ class Dispatcher:
         self._committer = Committer(database, self._transact, self._enlist)
         self._threads = Threads()
         self._reviewing: set[tuple[str, int]] = set()
+        self._reviews_under_way = 0
         self._attempts: set[Attempt] = set()
         self._activity = threading.Condition(threading.Lock())
 
@@ -94,11 +95,13 @@ class Dispatcher:
             return list(self._attempts)
 
     def drain(self, deadline: float) -> None:
-        """Claim no more, and wait until `deadline` for the work that has been claimed."""
+        """Claim no more, and wait until `deadline` for claimed work and for approvers' answers."""
         self.claiming = False
         self._committer.await_commit()  # One under way may hold a claim that is not yet an attempt.
         with self._activity:
-            self._activity.wait_for(lambda: not self._attempts, deadline - time.monotonic())
+            self._activity.wait_for(
+                lambda: not (self._attempts or self._reviews_under_way), deadline - time.monotonic()
+            )
 
     def leave(self) -> None:
         """Settle now what the leases would settle if this process died, and release all who wait."""
@@ -166,7 +169,7 @@ class Dispatcher:
         for task in write.changes:
             if task.status is Status.AWAITING_APPROVAL and task.revision in self._reviewing:
                 # An approver may take as long as a person does, and no lease must wait for that.
-                self._threads.run(partial(copy_context().run, self._review, task))
+                self._start_review(task)
             else:
                 self.notice(task)
 
@@ -193,6 +196,21 @@ class Dispatcher:
             start(partial(run, attempt.run))
         except RuntimeError as error:
             run(partial(attempt.fail, error))
+
+    def _start_review(self, held: Delegation) -> None:
+        context = copy_context()
+
+        def review() -> None:
+            try:
+                context.run(self._review, held)
+            finally:
+                with self._activity:
+                    self._reviews_under_way -= 1
+                    self._activity.notify_all()
+
+        with self._activity:
+            self._threads.run(review)
+            self._reviews_under_way += 1
 
     def _review(self, held: Delegation) -> None:
         """Put held work to the approving plugins. If none answers, it waits for a person."""
