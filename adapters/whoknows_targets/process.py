@@ -12,10 +12,9 @@ from typing import IO
 
 import psutil
 
-from whoknows.queue import Job, Limits
+from whoknows.queue import HOPS_VARIABLE, Job, Limits
 from whoknows_targets.errors import TargetError
 
-_DEPTH = "WHOKNOWS_DEPTH"  # What `Job.env` sets.
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
 _MOST_OUTPUT = 4 * Limits().size  # In bytes. More than this cannot be a result that the queue would keep.
 _MOST_LOG = 256 * 2**20
@@ -29,7 +28,7 @@ def is_delegated() -> bool:
     """
     for process in (psutil.Process(), *psutil.Process().parents()):
         with suppress(psutil.Error):
-            if process.environ().get(_DEPTH, "0") not in ("", "0"):
+            if process.environ().get(HOPS_VARIABLE, "0") not in ("", "0"):
                 return True
     return False
 
