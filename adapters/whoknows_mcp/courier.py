@@ -22,12 +22,15 @@ class Courier:
         # The caller's own program, where it is one of the targets and can continue a session.
         homes = [name for name, each in desk.targets.items() if desk.caller in (name, each.agent)]
         self._home = next((name for name in homes if desk.targets[name].can_resume), None)
+        self._settled: set[str] = set()
+        """Runs that only `run_status` can hand over, so that no round need read them again."""
 
     def hand_over(self, task: Delegation) -> bool:
         """Whether this call is the one that got the outcome."""
         queue = self._desk.queue
         if not queue.collect(task.task_id):
             return False
+        self._settled.discard(task.task_id)
         self._on_handover(task)
         if self._may_resume(task):
             delivery = self._deliver(task, to=None)
@@ -38,9 +41,9 @@ class Courier:
     def late(self, awaited: Container[str]) -> tuple[list[Delegation], bool]:
         """Hand over the oldest outcomes that no call is waiting for, and say whether there are more."""
         handed: list[Delegation] = []
-        size = 0
-        for task in self._desk.uncollected():
-            if task.task_id in awaited or not Brief.of(task).wants_result:
+        size, oldest = 0, self._desk.uncollected(awaited, MOST_RESULTS + 1)
+        for task in oldest:
+            if not Brief.of(task).wants_result:
                 continue
             size += len(task.result or "")
             if handed and (len(handed) == MOST_RESULTS or size > MOST_CHARACTERS):
@@ -52,14 +55,16 @@ class Courier:
                 if handed:  # These will not be offered again, so they must not be lost with the error.
                     return handed, True
                 raise
-        return handed, False
+        return handed, len(oldest) > MOST_RESULTS
 
     def make_round(self) -> None:
         """Clear away the outcomes that nobody wants, and resume sessions with those that are late."""
-        for task in self._desk.uncollected():
+        for task in self._desk.uncollected(self._settled):
             if not Brief.of(task).wants_result:
                 self.hand_over(task)
-            elif self._may_resume(task) and time.time() - task.updated_at > LATE_AFTER:
+            elif not self._may_resume(task):
+                self._settled.add(task.task_id)
+            elif time.time() - task.updated_at > LATE_AFTER:
                 delivery = self._deliver(task, to=self._home)
                 if delivery.state == "completed":  # Until then, and after a no, `run_status` still has it.
                     self.hand_over(task)

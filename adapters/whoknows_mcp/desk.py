@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -99,8 +99,10 @@ class Desk:
             f"There is no run {run_id!r:.80} for the caller {self.caller} in the workspace {self.thread}."
         )
 
-    def uncollected(self) -> list[Delegation]:
-        return [] if self.is_delegated else self.queue.uncollected(self.caller, self.thread)
+    def uncollected(self, skip: Container[str], limit: int | None = None) -> list[Delegation]:
+        if self.is_delegated:
+            return []
+        return self.queue.uncollected(self.caller, self.thread, skip=skip, limit=limit)
 
     def close(self) -> None:
         self.queue.close(grace=0)  # A client kills a server that lingers, and then nothing would be settled.

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 
 import psutil
@@ -117,3 +118,16 @@ async def test_an_inbox_collects_its_work_and_reports_once(tmp_path_factory):
         release()
         assert (await call)["result"].endswith("previous step:\nA draft")
         assert (await editor.delegate("script", "My own work"))["state"] == "completed"
+
+
+async def test_many_late_results_come_in_order_and_a_few_at_a_time(model_server, store):
+    options = configure(local={"url": model_server.url, "model": "m", "cost": "free"})
+    async with connect(*options, "--wait", "0") as client:
+        gate = threading.Event()
+        model_server.script = lambda request: gate.wait(60) and "Done."
+        ids = [(await client.delegate("local", f"Task {n}"))["run_id"] for n in range(23)]
+        gate.set()
+        await until(lambda: len(store.tasks(status="completed")) == len(ids))
+        first, rest = [await client.call("run_status") for _ in range(2)]
+    assert [run["run_id"] for run in first["results"] + rest["results"]] == ids
+    assert (len(first["results"]), "note" in first, "note" in rest) == (20, True, False)

@@ -38,3 +38,9 @@ def test_a_retried_task_can_be_collected_again(make_queue):
     assert queue.collect(task_id)
     queue.wait(queue.retry(task_id).task_id)
     assert queue.collect(task_id)
+
+
+def test_a_source_can_read_a_few_of_its_outcomes(make_queue):
+    queue, turn = make_queue(ledger=lambda job: "done", name="support"), SourceTurn("boss")
+    ids = [queue.wait(queue.delegate("ledger", n, turn=turn, ticket=n).task_id).task_id for n in "abcd"]
+    assert [task.task_id for task in queue.uncollected("boss", "default", skip={ids[0]}, limit=2)] == ids[1:3]

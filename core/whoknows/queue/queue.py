@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
@@ -237,9 +237,16 @@ class Queue:
 
     # Outcomes that the source collects later
 
-    def uncollected(self, source: str, thread: str) -> list[Delegation]:
-        """The source's finished tasks that still have their ticket, oldest first."""
-        return self._tables.uncollected(self._scope, source, thread)
+    def uncollected(
+        self, source: str, thread: str, *, skip: Container[str] = (), limit: int | None = None
+    ) -> list[Delegation]:
+        """The source's finished tasks that still have their ticket, oldest first.
+
+        Tasks whose id is in `skip`, and those beyond `limit`, are not read.
+        """
+        ids = [each for each in self._tables.uncollected(self._scope, source, thread) if each not in skip]
+        tasks = map(self._tables.get, ids[:limit])
+        return [task for task in tasks if task and task.state != "queued"]  # Not erased or retried meanwhile.
 
     def collect(self, task_id: str) -> Delegation | None:
         """Give up a finished task's ticket. Of all callers in all processes, one gets the task."""

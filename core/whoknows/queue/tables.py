@@ -85,10 +85,9 @@ class Tables(ABC):
 
     # Tickets
 
-    def uncollected(self, scope: str, source: str, thread: str) -> list[Delegation]:
-        return self._select(
-            f"{_OWED} AND status IN ('completed', 'failed') ORDER BY seq", scope, source, thread
-        )
+    def uncollected(self, scope: str, source: str, thread: str) -> list[str]:
+        query = f"SELECT task_id FROM delegations WHERE {_OWED} AND status IN ('completed', 'failed')"
+        return [task_id for (task_id,) in self._execute(f"{query} ORDER BY seq", [scope, source, thread])]
 
     def holder(self, task: Delegation) -> Delegation | None:
         """The stored task that has the same ticket as `task`."""
