@@ -103,7 +103,7 @@ def crewai(url: str, roster: Roster, script: Script, requests: Sequence[Request]
 
     lead: dict[str, Any] = {"manager_llm": llm(ROUTER)}
     if ours:
-        lead = {"manager_agent": manager(llm(ROUTER), store=ours["store"], assign=not ours.get("shadow"))}
+        lead = {"manager_agent": manager(llm(ROUTER), **ours)}
     begin_next()
     Crew(
         agents=[Agent(role=name, goal=text, backstory="", llm=llm(name)) for name, text in roster.items()],
@@ -119,8 +119,8 @@ HOSTS = {"autogen": autogen, "langgraph": langgraph, "crewai": crewai}
 
 def learn(store: Path, roster: Roster, requests: Sequence[Request], host: str) -> None:
     """Learn with no framework, which is quicker. Evidence is the same whichever host it came through."""
-    # Each host's own kind of turn: only a supervisor finishes, and a crew routes each task by itself.
-    can_finish, chat_length = host == "langgraph", 1 if host == "crewai" else 10
+    # Each host's own kind of turn: a group chat never finishes, and a crew routes each task by itself.
+    can_finish, chat_length = host != "autogen", 1 if host == "crewai" else 10
     with Team(roster, store=store) as team:
         chat: list[dict[str, Any]] = []
         for number, request in enumerate(requests):
@@ -136,7 +136,7 @@ def learn(store: Path, roster: Roster, requests: Sequence[Request], host: str) -
                 chat.append(
                     {"id": f"reply {len(chat)}", "role": "assistant", "name": member, "content": REPLY}
                 )
-                if not can_finish:
+                if host != "langgraph":
                     break
 
 

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from crewai import Crew, Task
 from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.tools import BaseTool
 from pydantic import BaseModel
 
 from whoknows import Member, UsageError
@@ -50,10 +51,10 @@ def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> De
         crew = _running.get(job.turn.thread)
         # An agent has one executor, which its own task may be using, even to wait for this job.
         double = counterpart(by_name[job.target], crew).model_copy(
-            update={"agent_executor": None, "tools_results": []}
+            update={"agent_executor": None, "tools_results": [], "allow_delegation": False}
         )
-        task = _task_for(job, crew, double)
-        result: str | BaseModel = double.execute_task(task, job.context or None, task.tools or None)
+        task, tools = _task_for(job, crew, double)
+        result: str | BaseModel = double.execute_task(task, job.context or None, tools)
         return result.model_dump_json() if isinstance(result, BaseModel) else str(result)
 
     members = [
@@ -66,12 +67,14 @@ def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> De
     return Delegator.for_host(members, run, per_thread=True, **options)
 
 
-def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> Task:
-    """A crew's own task keeps its tools and output format. Any other is made from the job's text."""
-    for task in crew.tasks if crew else ():
-        if str(task.id) == job.options.get("crew_task"):
-            return task.model_copy(update={"agent": agent})
-    return Task(description=job.task, expected_output=job.options.get("expected", EXPECTED), agent=agent)
+def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> tuple[Task, list[BaseTool] | None]:
+    """A crew's own task runs as if it named `agent`. Any other is made from the job's text."""
+    own = (task for task in (crew.tasks if crew else ()) if str(task.id) == job.options.get("crew_task"))
+    if crew and (task := next(own, None)):
+        task = task.model_copy(update={"agent": agent})
+        return task, crew._prepare_tools(agent, task, [*(task.tools or agent.tools or ())])
+    expected = job.options.get("expected", EXPECTED)
+    return Task(description=job.task, expected_output=expected, agent=agent), None
 
 
 def _card(agent: BaseAgent) -> tuple[str, str, str]:

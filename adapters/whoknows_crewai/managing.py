@@ -1,11 +1,11 @@
-"""A crew's manager that delegates through the queue, and assigns the tasks that the directory is sure of."""
+"""A crew's manager that delegates through the queue, and gives a task whole to the coworker it is for."""
 
 import asyncio
 import threading
 from dataclasses import dataclass, field
 from typing import Any, Self, Unpack
 
-from crewai import Agent, Crew, Task
+from crewai import Agent, BaseLLM, Crew, Task
 from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.tools import BaseTool
 from crewai.tools.agent_tools.ask_question_tool import AskQuestionTool
@@ -18,6 +18,9 @@ from whoknows.delegation import Answer, Delegator, Options
 from whoknows.queue import SourceTurn
 from whoknows_crewai.coworkers import delegator_for, name_of, thread_of
 from whoknows_crewai.tool import DelegationTool
+
+_EXPECTED, _CONTEXT = 400, 1000
+"""How many characters of each the manager's model is shown when it only names a coworker."""
 
 
 @dataclass
@@ -47,9 +50,14 @@ class TaskTool(DelegationTool):
         self._answers.append(answer)
         return answer
 
-    def assign(self, task: Task, context: str | None, turn: SourceTurn) -> str | None:
-        """The result of the coworker that the directory is sure of, or None if the manager is needed."""
-        member = self.delegator.suggest(task.description, turn, [name_of(agent) for agent in self._agents])
+    def assign(self, task: Task, context: str | None, turn: SourceTurn, llm: BaseLLM) -> Answer | None:
+        """Give the whole task to one coworker. None if it is not for any single one."""
+
+        def select(prompt: str) -> str:
+            return str(llm.call([{"role": "user", "content": _question(prompt, task, context)}]))
+
+        among = [name_of(agent) for agent in self._agents]
+        member = self.delegator.choose(task.description, turn, among, selector=select, can_finish=True)
         if member is None:
             return None
         options = {"crew_task": str(task.id), "expected": task.expected_output}
@@ -58,7 +66,7 @@ class TaskTool(DelegationTool):
         )
         if answer.member and not (answer.ok or answer.may_reroute):
             raise WhoknowsError(f"{member} did not finish the task: {answer.receipt.reason}.")
-        return answer.text if answer.ok else None
+        return answer
 
     def learn(self, task: Task, turn: SourceTurn) -> None:
         """The manager rewords what it delegates, so its pick is also taught for the task's own words."""
@@ -81,8 +89,15 @@ class Manager(Agent):
         self, task: Task, context: str | None = None, tools: list[BaseTool] | None = None
     ) -> Any:
         tools, tool, turn = self._equip(tools or [])
-        if tool and self._office.assigns and (result := tool.assign(task, context, turn)) is not None:
-            return result
+        if tool and self._office.assigns and isinstance(self.llm, BaseLLM):
+            answer = tool.assign(task, context, turn, self.llm)
+            if answer and answer.ok:
+                self._last_messages = []  # CrewAI would report those of an earlier task as this one's.
+                return answer.text
+            if answer and answer.member:
+                context = (
+                    f"{context or ''}\n\n{answer.member} was given this task, and did not do it.".lstrip()
+                )
         result = super().execute_task(task, context, tools)
         if tool:
             tool.learn(task, turn)
@@ -107,7 +122,8 @@ class Manager(Agent):
 def manager(llm: Any, *, assign: bool = True, **options: Unpack[Options]) -> Manager:
     """The `manager_agent` of a hierarchical crew. `llm` is what you would pass as `manager_llm`.
 
-    With `assign`, a task that the directory is sure of goes straight to its coworker.
+    With `assign`, a task for a single coworker goes straight to it. `llm` is asked who that is, with a
+    short prompt, only while the directory is unsure.
     """
     persona = {
         key: get_i18n().retrieve("hierarchical_manager_agent", key) for key in ("role", "goal", "backstory")
@@ -115,3 +131,13 @@ def manager(llm: Any, *, assign: bool = True, **options: Unpack[Options]) -> Man
     agent = Manager(**persona, llm=llm, allow_delegation=True)
     agent._office = Office(options, assign)
     return agent
+
+
+def _question(prompt: str, task: Task, context: str | None) -> str:
+    """A crew's context holds every earlier result, so only its end is shown."""
+    details = {
+        "The task's expected output": task.expected_output[:_EXPECTED],
+        "The end of the earlier results": (context or "")[-_CONTEXT:],
+    }
+    lines = (f"{title}: {' '.join(text.split())}" for title, text in details.items() if text)
+    return "\n".join([prompt, *lines, "If the task needs several of the members, or none, reply FINISH."])

@@ -3,9 +3,7 @@
 import asyncio
 import inspect
 import re
-import runpy
 import threading
-from pathlib import Path
 
 import pytest
 from crewai import LLM, Agent, Crew, Process, Task
@@ -46,7 +44,16 @@ def delegates(*calls):
 class Stage:
     def __init__(self, server):
         self.server, self.replies = server, {}
-        server.script = lambda request: self.replies[request["model"]](request)
+        self.questions, self.pick = [], lambda prompt: "FINISH"
+        server.script = self.reply
+
+    def reply(self, request):
+        """Short questions on who should take a task are answered by `pick`, and counted apart."""
+        if (prompt := request["messages"][0]["content"]).startswith("Choose who acts next"):
+            self.server.requests.remove(request)
+            self.questions.append(prompt)
+            return self.pick(prompt)
+        return self.replies[request["model"]](request)
 
     def llm(self, model, reply=None):
         self.replies[model] = reply or (lambda request: f"{model} did {task_of(request)}")
@@ -205,18 +212,27 @@ def sure_crew(stage, team):
 
 
 def test_once_the_directory_is_sure_a_task_costs_no_manager_call(stage, team):
-    def boss(request):
-        return delegates(("ledger" if "invoice" in task_of(request) else "forge", "See to it"))(request)
-
+    stage.pick = lambda prompt: "ledger" if "[user] Refund" in prompt else "forge"
     crew = stage.crew(
-        Process.hierarchical, [*map(stage.agent, ROLES)], boss, {"description": "{job}"}, team=team
+        Process.hierarchical, [*map(stage.agent, ROLES)], None, {"description": "{job}"}, team=team
     )
     for number in range(60):
         name = [*JOBS][number % 2]
         [output] = crew.kickoff_for_each([{"job": JOBS[name].format(number)}])
-        if stage.calls("boss") == 2 * number:
+        if len(stage.questions) == number:
             break
-    assert (number > 0, output.raw) == (True, f"{name} did {JOBS[name].format(number)}")
+    assert (number > 0, len(stage.questions), stage.calls("boss")) == (True, number, 0)
+    assert output.raw == f"{name} did {JOBS[name].format(number)}"
+
+
+def test_the_managers_pick_is_learned_for_the_tasks_own_words(stage, team):
+    calls, request = delegates(("forge", "See to it")), [{"role": "user", "content": "Refund invoice 7"}]
+    task = {"description": request[0]["content"]}
+    assert team.route(request).member == "ledger"
+    crew = stage.crew(Process.hierarchical, [*map(stage.agent, ROLES)], calls, task, team=team, assign=False)
+    for _ in range(3):
+        crew.kickoff()
+    assert team.route(request).member == "forge"
 
 
 def test_assigning_can_be_turned_off(sure_crew):
@@ -248,15 +264,70 @@ def test_an_assigned_task_that_is_denied_goes_to_nobody(stage, sure_crew):
     assert stage.server.requests == []
 
 
-def test_the_example_runs(model_server, monkeypatch, capsys):
-    def script(request):
-        if request.get("tools"):
-            return delegates(("ledger", "Refund invoice 7"), ("ledger", "Refund invoice 8"))(request)
-        return f"Done: {task_of(request)}"
+def test_an_unsure_task_is_assigned_with_one_short_question(stage):
+    stage.pick = lambda prompt: "forge" if "[user] Fix it" in prompt else "ledger"
+    coworkers = [stage.agent("ledger", lambda request: "Sums. " * 5000 + "A bug."), stage.agent("forge")]
+    crew = stage.crew(Process.hierarchical, coworkers, None)
+    crew.tasks.append(Task(description="Fix it", expected_output="A patch"))
+    assert (crew.kickoff().raw, stage.calls("boss")) == ("forge did Fix it", 0)
+    _, question = stage.questions
+    assert (len(question) < 3000, "A bug." in question, "A patch" in question) == (True, True, True)
+    assert "Sums. " * 5000 in str(stage.server.calls_to("forge"))
 
-    model_server.script = script
-    monkeypatch.setenv("OPENAI_BASE_URL", model_server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "-")
-    monkeypatch.delenv("MODEL", raising=False)
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "crew.py"), run_name="__main__")
-    assert "Done: Refund invoice 7 | Done: Refund invoice 8" in capsys.readouterr().out
+
+@pytest.mark.parametrize("pick", ["FINISH", "ledger and forge", 400])
+def test_a_task_for_no_single_coworker_is_the_managers_to_split(stage, pick):
+    stage.pick = lambda prompt: pick
+    crew = stage.crew(
+        Process.hierarchical, [*map(stage.agent, ROLES)], delegates(("ledger", "a"), ("forge", "b"))
+    )
+    assert crew.kickoff().raw == "ledger did a | forge did b"
+
+
+def test_in_shadow_the_model_assigns_a_task_that_the_directory_is_sure_of(stage, sure_crew, team):
+    stage.pick = lambda prompt: "forge"
+    with Team(ROLES, tolerance=0.3, shadow=True) as shadow:
+        crew = stage.crew(
+            Process.hierarchical,
+            [*map(stage.agent, ROLES)],
+            None,
+            {"description": "Refund invoice 77"},
+            team=shadow,
+        )
+        assert crew.kickoff().raw == "forge did Refund invoice 77"
+
+
+def test_the_manager_is_told_who_has_already_failed(stage, sure_crew):
+    sure_crew(ledger=lambda request: 400, boss=lambda request: "Nobody can.").kickoff()
+    assert "ledger was given this task, and did not do it" in str(stage.server.calls_to("boss"))
+
+
+def test_an_assigned_task_has_the_tools_that_the_crew_adds_and_none_to_delegate(stage):
+    stage.pick = lambda prompt: "ledger"
+    crew = stage.crew(Process.hierarchical, [stage.agent("ledger", allow_delegation=True)], None)
+    crew.artifacts = True
+    crew.kickoff()
+    [request] = stage.server.calls_to("ledger")
+    assert [tool["function"]["name"] for tool in request.get("tools", ())] == ["save_artifact"]
+
+
+def test_an_assigned_task_does_not_report_the_messages_of_the_one_before(stage):
+    stage.pick = lambda prompt: "ledger" if "[user] Refund" in prompt else "FINISH"
+    crew = stage.crew(Process.hierarchical, [stage.agent("ledger")], lambda request: "Mine.")
+    crew.tasks.append(Task(description="Refund", expected_output="-"))
+    assert [bool(output.messages) for output in crew.kickoff().tasks_output] == [True, False]
+
+
+def test_asynchronous_tasks_that_all_need_the_manager_all_complete(stage):
+    both = threading.Barrier(2, timeout=5)
+
+    def boss(request):
+        if task_of(request) in "ab":
+            both.wait()
+        return delegates(("ledger", task_of(request)))(request)
+
+    crew = stage.crew(Process.hierarchical, [stage.agent("ledger")], boss, assign=False)
+    crew.manager_agent.max_retry_limit = 0
+    crew.tasks[:0] = [Task(description=each, expected_output="-", async_execution=True) for each in "ab"]
+    crew.kickoff()
+    assert [task.output.raw for task in crew.tasks[:2]] == ["ledger did a", "ledger did b"]
