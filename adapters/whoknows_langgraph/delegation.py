@@ -1,9 +1,11 @@
 """A delegation tool for LangGraph agents, on the durable queue."""
 
+import threading
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Unpack
 
+from cachetools import LRUCache
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -14,10 +16,12 @@ from pydantic import Field
 
 from whoknows import UsageError, WhoknowsError
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
-from whoknows.queue import Delegation, Job
+from whoknows.queue import Delegation, Job, SourceTurn
 from whoknows_langgraph.caller import Callers
 from whoknows_langgraph.members import Agent, member_of
 from whoknows_langgraph.transcript import as_message
+
+_TURNS = 4096
 
 
 class Coworkers:
@@ -25,11 +29,20 @@ class Coworkers:
 
     def __init__(self, agents: Iterable[Agent]) -> None:
         self._agents = {agent.get_name(): agent for agent in agents}
-        self.is_async = False
-        """How the tool was last called. An agent's tools or checkpointer may work only one way."""
+        self._is_async: LRUCache[str, bool] = LRUCache(_TURNS)
+        self._was_last_async = False
+        self._lock = threading.Lock()
+
+    def expect(self, turn: SourceTurn, *, is_async: bool) -> SourceTurn:
+        """Run a turn's jobs as it was run: an agent's tools or checkpointer may work only one way."""
+        with self._lock:
+            self._is_async[turn.run_id] = self._was_last_async = is_async
+        return turn
 
     def run(self, job: Job) -> str | Awaitable[str]:
-        if self.is_async:
+        with self._lock:
+            is_async = self._is_async.get(job.turn.run_id, self._was_last_async)
+        if is_async:
             return self._arun(job)
         with _detached(job) as config:
             return _reply(self._agents[job.target].invoke({"messages": [HumanMessage(job.prompt)]}, config))
@@ -64,12 +77,12 @@ def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> Dele
     delegator = Delegator.for_host(members, coworkers.run, per_thread=True, **options)
 
     def delegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
-        coworkers.is_async = False
-        return _text(delegator.ask(task, turn=callers.turn(runtime), approve=_approve, **details))
+        turn = coworkers.expect(callers.turn(runtime), is_async=False)
+        return _text(delegator.ask(task, turn=turn, approve=_approve, **details))
 
     async def adelegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
-        coworkers.is_async = True
-        return _text(await delegator.aask(task, turn=callers.turn(runtime), approve=_approve, **details))
+        turn = coworkers.expect(callers.turn(runtime), is_async=True)
+        return _text(await delegator.aask(task, turn=turn, approve=_approve, **details))
 
     return DelegationTool(
         func=delegate,

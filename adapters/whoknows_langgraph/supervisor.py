@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from langchain_core.language_models import LanguageModelLike
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Send
@@ -13,10 +13,12 @@ from langgraph.types import Command, Send
 from whoknows import Decision, Reason, Team, UsageError
 from whoknows_langgraph.members import Agent
 from whoknows_langgraph.router import MAX_TURNS, Router, guidance
-from whoknows_langgraph.transcript import values_of
+from whoknows_langgraph.transcript import as_message, ends_on_assistant, values_of
 from whoknows_langgraph.worker import BRIEFING, NO_REPLY, OutputMode, worker
 
 STOPPED = "whoknows_stopped"
+
+_YOUR_TURN = "No agent has more to add. Answer my request yourself, or say why it cannot be done."
 
 _NO_HANDOFFS = "the history holds no hand-off tool calls"
 _NO_MODEL = "most turns call no model. Wrap `model`, or use a plugin"
@@ -114,7 +116,8 @@ def create_supervisor(
         return Command(goto=END) if _is_answered(decision) else None
 
     def conversation(state: Any) -> list[BaseMessage]:
-        return [*guidance(prompt), *values_of(state)["messages"]]
+        messages = [*guidance(prompt), *map(as_message, values_of(state)["messages"])]
+        return [*messages, HumanMessage(_YOUR_TURN)] if ends_on_assistant(messages) else messages
 
     def supervise(state: Any) -> Command[str]:
         return follow(router.decide(state), state) or finish(model.invoke(conversation(state)))

@@ -1,12 +1,11 @@
 """A graph's messages as chat messages."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
-    ChatMessage,
     SystemMessage,
     ToolMessage,
     convert_to_messages,
@@ -31,7 +30,12 @@ def values_of(state: Any) -> Mapping[str, Any]:
 
 def as_message(given: Any) -> BaseMessage:
     """Without `add_messages`, a state keeps tuples and dicts as they were given."""
-    return convert_to_messages([given])[0]
+    return given if isinstance(given, BaseMessage) else convert_to_messages([given])[0]
+
+
+def ends_on_assistant(messages: Sequence[BaseMessage]) -> bool:
+    """Several providers refuse such a chat, or only continue its last message."""
+    return bool(messages) and isinstance(messages[-1], AIMessage)
 
 
 def author(message: BaseMessage, members: Collection[str]) -> str | None:
@@ -46,7 +50,7 @@ def author(message: BaseMessage, members: Collection[str]) -> str | None:
 
 def is_users(message: BaseMessage, members: Collection[str]) -> bool:
     """Hand-built graphs often wrap a worker's reply in a `HumanMessage` under the worker's name."""
-    is_human = message.type == "human" or (isinstance(message, ChatMessage) and message.role == "user")
+    is_human = message.type == "human" or (message.type == "chat" and getattr(message, "role", "") == "user")
     return is_human and author(message, members) is None
 
 

@@ -34,9 +34,11 @@ class Turns:
     def arrive(self, now: Position, messages: Sequence[object]) -> None:
         """Take each unsigned message to be the work of the member who was given that turn."""
         with self._lock:
-            # Every turn again, since an edge sees a node's tuple or dict under an id that does not last.
+            # Each turn twice, since an edge first sees a node's tuple or dict under an id that does not last.
             end = now.length
-            for then, member in reversed(self._before(now)):
+            for then, member in reversed(self._before(now)[-2:]):
+                if then.length > end:  # Messages were removed, so places no longer say who wrote what.
+                    break
                 for message in map(as_message, messages[then.length : end]):
                     if message.id and not author(message, self._members):
                         self._authors[message.id] = member
@@ -59,6 +61,4 @@ class Turns:
     def _before(self, now: Position) -> list[tuple[Position, str]]:
         """A retry or time travel takes back the turns that lie ahead of it."""
         given = self._given.get(now.request, [])
-        return [
-            (then, member) for then, member in given if then.step < now.step and then.length <= now.length
-        ]
+        return [(then, member) for then, member in given if then.step < now.step]

@@ -1,8 +1,10 @@
 """An agent as a node of the supervisor's graph."""
 
+import operator
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Literal, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -12,7 +14,7 @@ from langgraph.pregel.remote import RemoteGraph
 
 from whoknows import UsageError
 from whoknows_langgraph.members import Agent
-from whoknows_langgraph.transcript import HANDOFF, MEMBERS, values_of
+from whoknows_langgraph.transcript import HANDOFF, MEMBERS, ends_on_assistant, values_of
 
 OutputMode = Literal["full_history", "last_message"]
 
@@ -41,8 +43,7 @@ def _input(state: Any, name: str) -> dict[str, Any]:
     messages = _identified(values["messages"])
     if briefing := values.pop(BRIEFING, None):
         messages += _identified([HumanMessage(briefing, response_metadata={HANDOFF: True})])
-    elif messages and isinstance(messages[-1], AIMessage):
-        # Several providers refuse a chat that ends on an assistant's message, or only continue it.
+    elif ends_on_assistant(messages):
         messages += _transfer(name)
     return {**values, "messages": messages}
 
@@ -69,8 +70,11 @@ def _config(agent: Agent, config: RunnableConfig) -> RunnableConfig:
 def _update(given: Mapping[str, Any], output: Any, name: str, output_mode: OutputMode) -> dict[str, Any]:
     if not isinstance(output, Mapping) or "messages" not in output:
         raise UsageError(f"The agent {name} must return a state with `messages`.")
-    known = {message.id: message for message in given["messages"]}
-    messages = [each for each in _identified(output["messages"]) if HANDOFF not in each.response_metadata]
+    # An agent hands back the very messages that it left alone, so a long history need not be read.
+    kept = sum(takewhile(bool, map(operator.is_, given["messages"], output["messages"])))
+    known = {message.id: message for message in given["messages"][kept:]}
+    rest = _identified(output["messages"][kept:])
+    messages = [each for each in rest if HANDOFF not in each.response_metadata]
     edited = [each for each in messages if known.get(each.id, each) != each]
     # The selector has to see that the agent has had its turn.
     new = [each for each in messages if each.id not in known] or [AIMessage(NO_REPLY)]
@@ -93,4 +97,4 @@ def _signed(message: BaseMessage, name: str) -> BaseMessage:
 
 def _identified(messages: Sequence[Any]) -> list[BaseMessage]:
     """As message objects, each with an id."""
-    return cast(list[BaseMessage], add_messages([], list(messages)))
+    return cast(list[BaseMessage], add_messages(list(messages), []))

@@ -73,6 +73,19 @@ async def test_an_async_caller_can_use_a_coworker_with_async_tools(lead, stage):
     assert answer(await agent.ainvoke(user("Go"))) == f"found in {threading.current_thread().name}"
 
 
+async def test_waiting_work_runs_the_way_it_was_asked_for_whoever_has_called_since(lead, stage):
+    async def refund(state):
+        return {"messages": [("ai", "Refunded.")]}
+
+    ledger = StateGraph(MessagesState).add_node(refund).add_edge(START, "refund").compile(name="ledger")
+    agent = lead(REFUND, coworkers=[ledger], checkpointer=InMemorySaver(), **METERED)
+    [held] = (await agent.ainvoke(user("Go"), THREAD))["__interrupt__"]
+    await asyncio.to_thread(agent.invoke, user("Go"), {"configurable": {"thread_id": "two"}})
+    queue = lead.tools[0].delegator.queue
+    queue.approve(held.value["task_id"])
+    assert (await queue.await_task(held.value["task_id"])).result == "Refunded."
+
+
 @pytest.mark.parametrize("config", [THREAD, None], ids=["thread", "no thread"])
 @pytest.mark.parametrize("supervised", [False, True], ids=["alone", "supervised"])
 def test_a_repeat_is_a_duplicate_within_a_turn_and_new_work_in_the_next(lead, stage, config, supervised):

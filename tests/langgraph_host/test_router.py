@@ -1,5 +1,5 @@
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command
 
@@ -77,6 +77,21 @@ def test_workers_that_add_no_message_meet_the_turn_limit(stage, wire, caplog):
     steps = [node for update in graph.stream(user("Refund invoice 7")) for node in update]
     assert steps.count("ledger") == 4
     assert "unfinished after 4 turns" in caplog.text
+
+
+@both_ways
+def test_the_turn_limit_holds_while_a_worker_trims_the_history(stage, wire):
+    turns = []
+
+    def ledger(state):
+        turns.append(f"Step {len(turns)} is done.")
+        old = state["messages"][1:] if len(state["messages"]) > 3 else []
+        return {"messages": [*(RemoveMessage(each.id) for each in old), AIMessage(turns[-1], name="ledger")]}
+
+    graph = StateGraph(MessagesState).add_node(ledger).add_node("forge", print).add_node("quill", print)
+    graph = wire(graph, Router(DESCRIPTIONS, model=stage.boss(lambda _: "ledger"), max_turns=6))
+    graph.invoke(user("Refund invoice 7"), {"recursion_limit": 30})
+    assert len(turns) == 6
 
 
 def test_a_request_is_never_sent_straight_to_the_end(stage):

@@ -140,6 +140,24 @@ def test_the_supervisor_answers_what_every_worker_refuses(stage):
     assert state["messages"][-1].content == "Hello from the supervisor."
 
 
+def test_the_supervisor_is_not_handed_a_chat_that_ends_on_an_assistant(stage):
+    agents = [stage.agent("ledger", lambda _: "That is outside my area.")]
+    create_supervisor(agents, model=stage.boss()).compile().invoke(user("Frame invoice 7"))
+    roles = [message["role"] for message in stage.calls("boss")[-1]["messages"]]
+    assert roles == ["user", "assistant", "user"]
+
+
+def test_full_history_keeps_a_workers_edit_of_an_earlier_message(stage):
+    def ledger(state):
+        edited = state["messages"][1].model_copy(update={"content": "(redacted)"})
+        return {"messages": [edited, ("ai", "Refunded.")]}
+
+    graph = create_supervisor([graph_of("ledger", ledger)], model=stage.boss(), output_mode="full_history")
+    state = graph.compile().invoke({"messages": ["Hello", "My card is 1234", "Refund invoice 7"]})
+    contents = [message.content for message in state["messages"]]
+    assert contents == ["Hello", "(redacted)", "Refund invoice 7", "Refunded."]
+
+
 def test_a_worker_that_repeats_itself_is_stopped(stage):
     graph = create_supervisor(stage.agents(), model=stage.boss(lambda _: "ledger")).compile()
     state = graph.invoke(user("Refund invoice 7"))
