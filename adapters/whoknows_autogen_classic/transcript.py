@@ -35,6 +35,7 @@ def _is_call(message: dict[str, Any]) -> bool:
 
 
 def _is_typed(content: object, agent: Agent) -> bool:
-    """Whether a person wrote this. Their proxy also speaks to report on code, or to say nothing."""
+    """Whether a person wrote this. Their proxy also speaks to report on code, or with its automatic reply."""
     is_proxy = isinstance(agent, UserProxyAgent) or getattr(agent, "human_input_mode", None) == "ALWAYS"
-    return is_proxy and bool(content) and not str(content).startswith("exitcode: ")
+    is_automatic = not content or content == getattr(agent, "_default_auto_reply", None)
+    return is_proxy and not is_automatic and not str(content).startswith("exitcode: ")

@@ -144,6 +144,13 @@ def test_a_persons_words_are_the_users_and_their_proxys_output_is_not(stage):
     assert roles[-1] == ["user", "member", "tool", "user"]
 
 
+def test_a_proxys_automatic_reply_is_no_new_request(stage):
+    stage.agents.append(proxy("runner", default_auto_reply="Continue."))
+    select = stage.select(*["ledger", "runner"] * 10, can_finish=True)
+    with pytest.warns(RuntimeWarning, match="said nothing new"):
+        assert len(stage.run(select, 20)) < 8
+
+
 def test_autogens_own_selector_teaches_the_team(stage):
     method = stage.select("ledger", llm_config=None)
     for number in range(60):
