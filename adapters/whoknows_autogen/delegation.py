@@ -1,5 +1,6 @@
 """A delegation tool for AutoGen agents, on the durable queue."""
 
+import asyncio
 import copy
 import secrets
 from collections.abc import AsyncGenerator, Iterable, Iterator
@@ -52,10 +53,16 @@ class DelegationTool(BaseTool[Arguments, Any]):
         agent.on_messages_stream = on_messages_stream  # type: ignore[method-assign]
 
     async def run(self, args: Arguments, cancellation_token: CancellationToken) -> str:
-        with self._turn(cancellation_token) as turn:
-            answer = await self.delegator.aask(
-                args.task, turn=turn, context=args.context, coworker=args.coworker
-            )
+        try:
+            with self._turn(cancellation_token) as turn:
+                answer = await self.delegator.aask(
+                    args.task, turn=turn, context=args.context, coworker=args.coworker
+                )
+        except asyncio.CancelledError:
+            if not cancellation_token.is_cancelled():
+                raise
+            # An AssistantAgent waits for ever for the result of a tool call that ends as cancelled.
+            raise DelegationFailed("The run was cancelled. (code: cancelled)") from None
         if answer.receipt.state == "failed":
             raise DelegationFailed(f"{answer.text} (code: {answer.receipt.reason})")
         return answer.text

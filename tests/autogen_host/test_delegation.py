@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.messages import ToolCallExecutionEvent
 from autogen_agentchat.teams import RoundRobinGroupChat
+from autogen_core import CancellationToken
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 from model_server import tool_calls
@@ -92,6 +94,19 @@ async def test_delegated_work_cannot_be_passed_on(agent, model_server):
     boss = agent("boss", lambda: delegate(("ledger", "a")), tools=[delegation_tool([ledger])])
     [answer] = results(await boss.run(task="Go"))
     assert ("too_deep" in answer.content, model_server.calls_to("forge")) == (True, [])
+
+
+async def test_cancelling_the_run_cancels_the_work_and_does_not_hang(agent):
+    started, released, token = threading.Event(), threading.Event(), CancellationToken()
+    tool = delegation_tool([agent("ledger", lambda: started.set() or str(released.wait(30)))])
+    boss = agent("boss", lambda: delegate(("ledger", "a")), tools=[tool])
+    run = asyncio.create_task(boss.run(task="Go", cancellation_token=token))
+    await asyncio.to_thread(started.wait, 30)
+    token.cancel()
+    await asyncio.wait([run], timeout=10)
+    [task] = tool.delegator.queue.tasks()
+    released.set()
+    assert (run.done(), task.reason) == (True, "cancelled")
 
 
 async def test_a_team_can_be_a_coworker(agent):
