@@ -40,9 +40,10 @@ def existing_stores(store: str | None) -> list[str]:
 
 @contextmanager
 def plain_errors(*others: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (WhoknowsError, OSError, ModuleNotFoundError, *others)
     try:
         yield
-    except (WhoknowsError, OSError, ModuleNotFoundError, *others) as error:
+    except expected as error:
         typer.echo(harmless(str(error)), err=True)
         raise typer.Exit(1) from error
 
