@@ -60,6 +60,8 @@ ARMS = {
     "+ referral": Arm(lambda names: rules(quorum=len(names) // 2 + 1), learns=True, refers=True),
     "+ offers": Arm(lambda _: [*rules(), Offers()], learns=True),
     "+ knows": Arm(lambda _: [*rules(), Knows()], learns=True),
+    "+ knows, opening of 14": Arm(lambda _: [*rules(opening=14), Knows()], learns=True),
+    "room()": Arm(lambda _: room(), learns=True),
 }
 
 
@@ -94,7 +96,7 @@ class _Neighbours:
     def open(self) -> Iterator["_Neighbours"]:
         names = self._setting.neighbours
         targets = [Target(name, self._run) for name in names]
-        with _team(names, room()) as team, Queue(targets, store=":memory:") as queue:
+        with _team(names, [*rules(), Knows()]) as team, Queue(targets, store=":memory:") as queue:
             for number in range(warm_up(self._setting)):
                 play(team, names, self._setting.case(f"{self._seed} next door {number}"), Protocol())
             self.referral = Referral(_SEAT, Delegator(team, queue))

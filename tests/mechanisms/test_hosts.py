@@ -25,7 +25,7 @@ def test_langgraph_shows_a_briefing_to_its_member_and_keeps_it_out_of_the_state(
         return StateGraph(MessagesState).add_node(work).add_edge(START, "work").compile(name=name)
 
     model = FakeListChatModel(responses=["ada"])
-    graph = create_supervisor(map(member, NAMES), model=model, plugins=[*room(), NoEncoder()])
+    graph = create_supervisor(map(member, NAMES), model=model, plugins=[*room(opening=3), NoEncoder()])
     state = graph.compile(checkpointer=InMemorySaver()).invoke(
         {"messages": [("user", TASK)]}, {"configurable": {"thread_id": "one"}}
     )

@@ -28,6 +28,12 @@ def test_a_large_team_does_not_always_open_with_the_same_member(make):
     assert len({team.route([TASK], conversation=str(number)).member for number in range(12)}) > 2
 
 
+def test_a_room_opens_with_evidence_only_if_it_is_too_large_to_poll(make):
+    large = make(*room(), members=dict.fromkeys("abcdef", ""))
+    assert "Do not take a position" in large.route([TASK]).briefing
+    assert "I back" in make(*room()).route([TASK]).briefing
+
+
 def test_a_rule_is_bound_by_eligibility_and_leaves_a_tool_user_alone(make):
     team = make(Opening())
     assert team.route([TASK], candidates=["forge", "quill"]).member in ("forge", "quill")

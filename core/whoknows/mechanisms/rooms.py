@@ -20,16 +20,19 @@ class Opening:
 
     Args:
         turns: How long the opening lasts. By default a turn for each member, and at most ten.
+        smallest_team: A team with fewer members has no opening.
     """
 
-    def __init__(self, turns: int | None = None) -> None:
+    def __init__(self, turns: int | None = None, *, smallest_team: int = 1) -> None:
+        self._smallest_team = checks.count(smallest_team, "smallest_team")
         self._turns = None if turns is None else checks.count(turns, "An opening's turns")
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         taken = turns_taken(turn)
         due = [name for name in waiting(turn, scores) if self._turns or not taken[name]]
-        if due and taken.total() < (self._turns or _LONGEST_OPENING):
+        is_held = len(turn.members) >= self._smallest_team
+        if is_held and due and taken.total() < (self._turns or _LONGEST_OPENING):
             yield Claim.OPENING.by(least_heard(turn, due))
 
     @hookimpl
@@ -86,5 +89,10 @@ class FairShare:
 
 
 def room(*, opening: int | None = None, quorum: int | None = None) -> list[object]:
-    """The plugins for a team that must choose between options: `Team(members, plugins=room())`."""
-    return [Opening(opening), Quorum(quorum), Dissent(), FairShare(), Knows()]
+    """The plugins for a team that must choose between options: `Team(members, plugins=room())`.
+
+    A team that is polled whole has no opening unless `opening` gives its turns. Its dissenters are heard
+    anyway, and when nothing is hidden an opening costs it the independence of its votes.
+    """
+    first = Opening(smallest_team=PANEL + 1) if opening is None else Opening(opening)
+    return [first, Quorum(quorum), Dissent(), FairShare(), Knows()]
