@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import os
+import signal
+import threading
 from collections.abc import Awaitable
 from contextlib import closing
 from typing import Annotated, Any, Literal
@@ -25,16 +28,36 @@ Depth = Annotated[Any, WithJsonSchema({"type": "integer", "minimum": 0})]
 
 
 def serve(setup: Setup, wait: float) -> None:
-    """Run until the client hangs up."""
+    """Run until the client hangs up, or sends a signal."""
     with closing(Desk(setup)) as desk, closing(Tools(desk, wait)) as tools:
         instructions = words.INSTRUCTIONS if desk.targets else words.how_to_add_a_target(desk)
         server = sdk.Server("whoknows", instructions=instructions, log_level="WARNING")
         if not desk.targets:
             log.warning(instructions)  # To standard error, now that the SDK has set logging up.
         _add_tools(server, tools, desk)
+        _leave_on_signals(desk)
         # Another project's work would get this one's environment, and end when this client does.
         desk.queue.start(desk.thread)
         asyncio.run(_run(server, tools))
+
+
+def _leave_on_signals(desk: Desk) -> None:
+    """Settle running work and exit. The SDK cannot be unwound while it waits for standard input."""
+    endings = (signal.SIGINT, signal.SIGTERM)
+
+    def leave(number: int) -> None:
+        try:
+            desk.close()
+        finally:
+            os._exit(128 + number)
+
+    def handle(number: int, _: object) -> None:
+        for ending in endings:  # A client sends one after the other.
+            signal.signal(ending, signal.SIG_IGN)
+        threading.Thread(target=leave, args=[number]).start()  # This thread may hold a lock that it needs.
+
+    for ending in endings:
+        signal.signal(ending, handle)
 
 
 async def _run(server: Any, tools: Tools) -> None:

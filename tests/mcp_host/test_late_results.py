@@ -1,8 +1,11 @@
 import asyncio
+import os
+import signal
 import threading
 import time
 
 import psutil
+import pytest
 from mcp import types
 
 from mcp_host.harness import configure, connect, is_running, release, runs, until, worker
@@ -73,6 +76,20 @@ async def test_a_killed_server_leaves_no_program_running_and_repeats_nothing(sto
     # A server that is closed in good order settles its work at once.
     assert store.get(cut_off["run_id"]).reason == "dispatch_outcome_unknown_after_restart"
     await until(lambda: not is_running(runs()[-1][1]))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+async def test_a_signal_ends_the_server_and_settles_its_work(store, ending):
+    async with connect(*configure(script=worker("script")), "--wait", "0") as client:
+        running, waiting = [await client.delegate("script", task) for task in ("hold", "Next")]
+        [(_, pid)] = await until(runs)
+        server = psutil.Process(int(pid)).parent()
+        await until(lambda: len(server.children()) == 2)  # The program and its watchdog.
+        server.send_signal(ending)
+        await until(lambda: not is_running(server.pid) and not is_running(pid))
+    assert store.get(running["run_id"]).reason == "dispatch_outcome_unknown_after_restart"
+    assert store.get(waiting["run_id"]).status == "waiting"
 
 
 async def test_a_late_result_is_resumed_into_its_session_only_with_approval(store):
