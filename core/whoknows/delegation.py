@@ -22,12 +22,14 @@ from pydantic import BaseModel, Field, field_validator
 
 from whoknows import Member, StoreError, Team, UsageError
 from whoknows.names import resolve
-from whoknows.queue import Delegation, Job, Limits, Queue, Reason, Receipt, SourceTurn, Target
+from whoknows.queue import Delegation, Job, Limits, NotSubmitted, Queue, Reason, Receipt, SourceTurn, Target
 from whoknows.selector import Selector
 
 __all__ = ["TOOL_NAME", "Answer", "Arguments", "Delegator", "Options"]
 
 TOOL_NAME = "delegate_work_to_coworker"
+
+Run = Callable[[Job], str | Awaitable[str]]
 
 # What models write when they mean to leave the choice open.
 _NOBODY = frozenset({"", "auto", "any", "null", "none"})
@@ -114,6 +116,9 @@ class Answer:
 
 
 class Delegator:
+    _run: Run
+    """The only strong reference to a host's way of running jobs."""
+
     def __init__(self, team: Team, queue: Queue, coworkers: Iterable[str] | None = None) -> None:
         """`coworkers` are the members that are targets of the queue. By default, all."""
         self.team, self.queue = team, queue
@@ -123,14 +128,14 @@ class Delegator:
     def for_host(
         cls,
         members: Iterable[Member],
-        run: Callable[[Job], str | Awaitable[str]],
+        run: Run,
         *,
         per_thread: bool = False,
         **options: Unpack[Options],
     ) -> Self:
         """A team and a queue for a host's agents, where `run` has `job.target` do a job.
 
-        The queue is closed when the delegator is dropped, so `run` must not refer to the delegator.
+        The queue is closed when the delegator is dropped, even if the host's agents refer back to it.
         """
         if unknown := options.keys() - Options.__annotations__.keys():
             raise UsageError(
@@ -142,7 +147,10 @@ class Delegator:
             raise UsageError(f"`terms` names {min(strangers)!r}, who is not one of the coworkers.")
         # Whoever shares a named target shares its capacity too.
         usual: dict[str, Any] = {"per_thread": per_thread and not name}
-        targets = [Target(member.name, run, **{**usual, **terms.get(member.name, {})}) for member in roster]
+        # The queue's threads would keep `run` alive, and through its agents the delegator itself.
+        owned = partial(run)
+        lent = partial(_run_if_alive, weakref.ref(owned))
+        targets = [Target(member.name, lent, **{**usual, **terms.get(member.name, {})}) for member in roster]
         # With a ready team, the name, store and plugins given here are the queue's alone.
         if ready := options.get("team"):
             store, plugins = store or ready.store, (*ready.plugins, *plugins)
@@ -157,6 +165,7 @@ class Delegator:
         )
         queue = Queue(targets, name=name, store=store, limits=options.get("limits"), plugins=plugins)
         delegator = cls(team, queue, (member.name for member in roster))
+        delegator._run = owned
         # The collector can run while any lock is held, so the closing is left to another thread.
         weakref.finalize(delegator, threading.Thread(target=queue.close, daemon=True).start).atexit = False
         return delegator
@@ -388,6 +397,12 @@ class Delegator:
             self.team.observe(
                 [*_request(task.request.steps[task.step].task, task.run_id), reply], conversation=task.thread
             )
+
+
+def _run_if_alive(reference: Callable[[], Run | None], job: Job) -> str | Awaitable[str]:
+    if run := reference():
+        return run(job)
+    raise NotSubmitted("The delegator was dropped, and its queue is closing.")
 
 
 def _leaves_choice_open(coworker: str | None) -> bool:

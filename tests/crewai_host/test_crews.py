@@ -1,6 +1,7 @@
 """Real crews and their real OpenAI client, with a scripted model."""
 
 import asyncio
+import gc
 import inspect
 import re
 import threading
@@ -135,6 +136,20 @@ def test_each_copy_of_a_crew_reaches_its_own_coworker_at_the_same_time(stage, pr
     crew = stage.crew(process, coworkers, boss, {"description": "{topic}"})
     outputs = asyncio.run(crew.kickoff_for_each_async([{"topic": "tax"}, {"topic": "law"}]))
     assert [output.raw for output in outputs] == ["tax expert", "law expert"]
+
+
+@either_process
+def test_a_dropped_crew_leaves_no_thread_behind(stage, process):
+    before = set(threading.enumerate())
+    stage.crew(process, [stage.agent("ledger")], delegates(("ledger", "a"))).kickoff()
+    started = set(threading.enumerate()) - before
+    [keeper] = [thread for thread in started if thread.name == "whoknows-keeper"]
+    for _ in range(50):
+        gc.collect()
+        keeper.join(0.1)
+        if not keeper.is_alive():
+            break
+    assert not keeper.is_alive()
 
 
 def test_wrapped_arguments_are_the_same_task_as_the_plain_call(stage):
