@@ -1,16 +1,15 @@
 """whoknows as the `selection_func` of a `GroupChatBuilder`."""
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
 from agent_framework import Executor, Message, SupportsAgentRun, SupportsChatGetResponse
 from agent_framework_orchestrations import GroupChatState
 
-from whoknows import Decision, Member, Reason, Team, Translated, UsageError, WhoknowsError
+from whoknows import Decision, Member, Reason, Team, TeamOptions, Translated, UsageError, WhoknowsError
 
 log = logging.getLogger("whoknows")
 
@@ -52,12 +51,7 @@ def selection_func(
     *,
     client: SupportsChatGetResponse[Any] | None = None,
     use_model: bool = True,
-    name: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    descriptions: Mapping[str, str] | None = None,
-    team: Team | None = None,
-    shadow: bool = False,
-    plugins: Iterable[object] = (),
+    **options: Unpack[TeamOptions],
 ) -> SelectionFunc:
     """Choose the speakers of a group chat. One function may serve many chats at once.
 
@@ -65,15 +59,13 @@ def selection_func(
         participants: The chat's agents and executors.
         client: Asked, with a short prompt, on unsure turns. Without it, the ready team's selector is.
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
-        descriptions: Used in place of the agents' own.
-        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+        options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
-    if use_model != bool(client or (team and team.selector)):
+    ready = options.get("team")
+    if use_model != bool(client or (ready and ready.selector)):
         raise UsageError("Pass either a `client` (or a team with a selector), or use_model=False.")
     roster = [_member(participant) for participant in participants]
-    team = Team.for_host(
-        roster, team=team, name=name, store=store, descriptions=descriptions, shadow=shadow, plugins=plugins
-    )
+    team = Team.for_host(roster, **options)
     return SelectionFunc(team, [member.name for member in roster], partial(_ask, client) if client else None)
 
 

@@ -2,10 +2,9 @@
 
 import asyncio
 import inspect
-import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import ChatAgent
@@ -14,7 +13,7 @@ from autogen_core import MessageHandlerContext
 from autogen_core.models import ChatCompletionClient, UserMessage
 from cachetools import LRUCache
 
-from whoknows import Member, Team, UsageError, WhoknowsError
+from whoknows import Member, Team, TeamOptions, UsageError, WhoknowsError
 from whoknows_autogen.fallback import calling_manager, restrict
 from whoknows_autogen.transcript import Sources, Thread
 
@@ -40,12 +39,7 @@ def selector_func(
     use_model: bool = True,
     allow_repeated_speaker: bool = False,
     candidate_func: CandidateFunc | None = None,
-    name: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    descriptions: Mapping[str, str] | None = None,
-    team: Team | None = None,
-    shadow: bool = False,
-    plugins: Iterable[object] = (),
+    **options: Unpack[TeamOptions],
 ) -> SelectorFunc:
     """Choose the speakers of a `SelectorGroupChat`. One function may serve many chats at once.
 
@@ -55,18 +49,9 @@ def selector_func(
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
         allow_repeated_speaker: As on the chat, which does not show it to a selector.
         candidate_func: Likewise.
-        descriptions: Used in place of the agents' own.
-        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+        options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
-    team = Team.for_host(
-        map(_member, agents),
-        team=team,
-        name=name,
-        store=store,
-        descriptions=descriptions,
-        shadow=shadow,
-        plugins=plugins,
-    )
+    team = Team.for_host(map(_member, agents), **options)
     selector = partial(_ask, model_client) if model_client else team.selector
     if not use_model and (selector or team.shadow):
         raise UsageError("With use_model=False there can be no model_client, selector or shadow mode.")

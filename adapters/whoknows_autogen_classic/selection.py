@@ -1,15 +1,14 @@
 """whoknows as the `speaker_selection_method` of a `GroupChat`."""
 
-import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from autogen import Agent, AssistantAgent, ConversableAgent, GroupChat, LLMConfig, OpenAIWrapper
 
-from whoknows import Member, Reason, Team, UsageError
+from whoknows import Member, Reason, Team, TeamOptions, UsageError
 from whoknows_autogen_classic.rules import DeadEnd, eligible
 from whoknows_autogen_classic.transcript import awaits_reply, transcript
 
@@ -52,12 +51,7 @@ def speaker_selection_method(
     llm_config: LLMConfig | dict[str, Any] | None = None,
     use_model: bool = True,
     can_finish: bool = False,
-    name: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    descriptions: Mapping[str, str] | None = None,
-    team: Team | None = None,
-    shadow: bool = False,
-    plugins: Iterable[object] = (),
+    **options: Unpack[TeamOptions],
 ) -> SpeakerSelection:
     """Choose the speakers of a `GroupChat`, within its rules. One function may serve many chats at once.
 
@@ -66,18 +60,9 @@ def speaker_selection_method(
         llm_config: Asked, with a short prompt, on unsure turns. Without it, AutoGen's own selector is.
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
         can_finish: Whether to end the chat when nothing is left to do, or it makes no progress.
-        descriptions: Used in place of the agents' own.
-        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+        options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
-    team = Team.for_host(
-        map(_member, agents),
-        team=team,
-        name=name,
-        store=store,
-        descriptions=descriptions,
-        shadow=shadow,
-        plugins=plugins,
-    )
+    team = Team.for_host(map(_member, agents), **options)
     client = ConversableAgent("selector", llm_config=llm_config).client if llm_config else None
     selector = partial(_ask, client) if client else team.selector
     if not use_model and (selector or team.shadow):

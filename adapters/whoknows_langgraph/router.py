@@ -1,10 +1,9 @@
 """whoknows as a node or a conditional edge."""
 
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -14,7 +13,7 @@ from langgraph.config import get_config
 from langgraph.constants import END, TAG_NOSTREAM
 from langgraph.types import Command
 
-from whoknows import Decision, Member, Reason, Team, Translated, UsageError
+from whoknows import Decision, Member, Reason, Team, TeamOptions, Translated, UsageError
 from whoknows_langgraph.members import Agent, member_of
 from whoknows_langgraph.transcript import as_message, is_users, translate, values_of
 from whoknows_langgraph.turns import Position, Turns
@@ -48,8 +47,7 @@ class Router:
         end: Where to go on finishing. A node of your own also gets the requests that need no member.
         can_finish: Set it to False if something else ends the run.
         max_turns: How many turns one request may take.
-        descriptions: Used in place of the members' own.
-        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+        options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
 
     def __init__(
@@ -62,30 +60,17 @@ class Router:
         end: str = END,
         can_finish: bool = True,
         max_turns: int = MAX_TURNS,
-        name: str | None = None,
-        store: str | os.PathLike[str] | None = None,
-        descriptions: Mapping[str, str] | None = None,
-        team: Team | None = None,
-        shadow: bool = False,
-        plugins: Iterable[object] = (),
+        **options: Unpack[TeamOptions],
     ) -> None:
         if isinstance(members, Mapping):
             roster = [Member(*card) for card in members.items()]
         else:
             roster = [each if isinstance(each, Member) else member_of(each) for each in members]
-        _check_model(model, use_model, team)
+        _check_model(model, use_model, options.get("team"))
         if type(max_turns) is not int or max_turns < 1:
             raise UsageError(f"max_turns must be a whole number above 0; got {max_turns!r}.")
         self._guidance = guidance(prompt)
-        self.team = Team.for_host(
-            roster,
-            team=team,
-            name=name,
-            store=store,
-            descriptions=descriptions,
-            shadow=shadow,
-            plugins=plugins,
-        )
+        self.team = Team.for_host(roster, **options)
         self._names = tuple(member.name for member in roster)
         self._end, self._can_finish, self._max_turns = end, can_finish, max_turns
         self._turns = Turns(self._names)

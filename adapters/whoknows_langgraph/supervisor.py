@@ -1,8 +1,7 @@
 """A stand-in for `langgraph_supervisor.create_supervisor`."""
 
-import os
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args
+from typing import Any, Unpack, cast, get_args
 
 from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -10,7 +9,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 
-from whoknows import Decision, Reason, Team, UsageError
+from whoknows import Decision, Reason, Team, TeamOptions, UsageError
 from whoknows_langgraph.members import Agent
 from whoknows_langgraph.router import MAX_TURNS, Router, guidance
 from whoknows_langgraph.transcript import as_message, ends_on_assistant, values_of
@@ -51,13 +50,7 @@ def create_supervisor(
     context_schema: type[Any] | None = None,
     supervisor_name: str = "supervisor",
     max_turns: int = MAX_TURNS,
-    name: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    descriptions: Mapping[str, str] | None = None,
-    team: Team | None = None,
-    shadow: bool = False,
-    plugins: Iterable[object] = (),
-    **stock_arguments: object,
+    **options: Unpack[TeamOptions],
 ) -> Supervisor:
     """A graph in which `agents` take turns at a request until nothing is left to do.
 
@@ -67,31 +60,20 @@ def create_supervisor(
         prompt: The model's system message, for both.
         output_mode: Whether the history keeps all of an agent's messages, or only its last.
         max_turns: How many turns one request may take.
-        descriptions: What each agent does. By default, its name and tools stand in.
-        team: A ready team, in place of `name`, `store`, `descriptions`, `shadow` and `plugins`.
+        options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
 
     Raises:
         UsageError: An argument cannot work, or is one of the stock function's that has no meaning here.
     """
-    _refuse(stock_arguments)
+    ours = TeamOptions.__annotations__
+    _refuse({key: value for key, value in options.items() if key not in ours})
+    options = cast(TeamOptions, {key: value for key, value in options.items() if key in ours})
     if output_mode not in get_args(OutputMode):
         raise UsageError(f"The output_mode must be one of {get_args(OutputMode)}; got {output_mode!r}.")
     if model is None:
         raise UsageError("A supervisor needs a `model`. To route without one, use Router.")
     agents = list(agents)
-    router = Router(
-        agents,
-        model=model,
-        prompt=prompt,
-        end=supervisor_name,
-        max_turns=max_turns,
-        name=name,
-        store=store,
-        descriptions=descriptions,
-        team=team,
-        shadow=shadow,
-        plugins=plugins,
-    )
+    router = Router(agents, model=model, prompt=prompt, end=supervisor_name, max_turns=max_turns, **options)
     names = [agent.get_name() for agent in agents]
     if supervisor_name in names:
         raise UsageError(

@@ -11,7 +11,7 @@ from whoknows.fold.turn import Turn
 from whoknows.hooks import Encoder, Standing, hookimpl
 from whoknows.members import Member
 from whoknows.store.journal import Savings
-from whoknows.team import Team
+from whoknows.team import Team, TeamOptions
 
 __all__ = [
     "Bid",
@@ -27,6 +27,7 @@ __all__ = [
     "Standing",
     "StoreError",
     "Team",
+    "TeamOptions",
     "Trace",
     "Translated",
     "Turn",

@@ -1,13 +1,14 @@
 """The front door: a team joins the fold, the directory, the floor and the store, and does the waiting."""
 
 import asyncio
+import inspect
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from types import EllipsisType
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from whoknows.errors import UsageError
 from whoknows.floor.decision import Decision
@@ -27,6 +28,23 @@ from whoknows.store.journal import Savings
 log = logging.getLogger("whoknows")
 
 Store = str | os.PathLike[str] | None
+
+
+class TeamOptions(TypedDict, total=False):
+    """The keyword arguments that every routing adapter takes. Those not described are `Team`'s."""
+
+    team: "Team | None"
+    """A ready team, in place of all the others."""
+    descriptions: Mapping[str, str] | None
+    """Used in place of the agents' own."""
+    name: str | None
+    store: Store
+    instructions: str
+    tolerance: float
+    shadow: bool
+    timeout: float
+    excerpts: bool
+    plugins: Iterable[object]
 
 
 class Team:
@@ -94,6 +112,10 @@ class Team:
         **options: Any,
     ) -> "Team":
         """The team for an adapter: the ready `team`, or one of the host's `members` with `Team`'s options."""
+        if unknown := sorted(options.keys() - inspect.signature(cls).parameters.keys()):
+            raise UsageError(
+                f"There is no option {unknown[0]!r}. Use {', '.join(TeamOptions.__annotations__)}."
+            )
         roster = {member.name: member for member in Member.roster(members)}
         given = {
             key: value for key, value in options.items() if value is not False and value not in (None, (), "")

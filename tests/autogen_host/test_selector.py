@@ -304,6 +304,14 @@ async def test_in_shadow_mode_the_model_decides(room, model):
     assert (savings.asked, savings.checked, savings.agreed) == (1, 1, 0)
 
 
+async def test_the_teams_options_pass_through(room):
+    chat = room.chat(tolerance=0)
+    warm(room.team)
+    assert (await speakers(chat), room.asked()) == (["ledger"], 1)
+    with pytest.raises(UsageError, match="no option 'tolerence'"):
+        room.chat(tolerence=0)
+
+
 async def test_a_ready_team_and_descriptions(room):
     with Team(MEMBERS | {"absent": "Refunds"}, selector=Script("quill")) as team:
         assert await speakers(room.chat(team=team, model_client=None)) == ["quill"]

@@ -26,7 +26,7 @@ def fail(*_):
 def test_the_exports_are_few():
     assert whoknows.__all__ == sorted(
         "Bid Candidate Clue Decision Encoder Kind Member Message Reason Savings Standing StoreError Team "  # noqa: SIM905
-        "Trace Translated Turn UsageError WhoknowsError hookimpl".split()
+        "TeamOptions Trace Translated Turn UsageError WhoknowsError hookimpl".split()
     )
 
 
