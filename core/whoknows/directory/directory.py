@@ -22,8 +22,9 @@ CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
 
 _FEWEST_PICKS, _FEWEST_OF_A_FORM = 12, 5
-_FAMILIAR, _FAMILIAR_AFTER_CHANGE = 0.12, 0.3  # the least similarity at which a request counts as seen before
-_BOLDNESS = 2  # the chance of error allowed on a new subject, for each unit of similarity above that
+# On a new subject, the chance of error may be at most the similarity to known requests, less this. The wary
+# figure is for n-grams, which common phrases mislead, and for the gap that a change of duties leaves.
+_FAMILIAR, _WARY = 0.12, 0.3
 _FOLLOW_UPS = 4  # the turns that a wrong start costs in a dialogue
 _USUAL_NOISE = 0.02  # up to this, what looks like the selector's noise is as likely the directory's error
 _LEAST_OWN_RISK = 0.4  # the share of a risk that no noise excuses
@@ -89,8 +90,8 @@ class Directory:
         error, stake = 1 - float(chances.max()), self._stake()
         # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
         new_subject = features.form is Form.USER and features.speakers[:1] != (leader,)
-        familiar = _FAMILIAR if self.watch.is_settled else _FAMILIAR_AFTER_CHANGE
-        is_strange = new_subject and error > _BOLDNESS * (nearness - familiar)
+        familiar = _FAMILIAR if self.watch.is_settled and features.meaning is not None else _WARY
+        is_strange = new_subject and error > nearness - familiar
         # Asking a selector that errs is no safer than a choice that errs as often.
         risk = max(error - max(calibration.noise - _USUAL_NOISE, 0), error * _LEAST_OWN_RISK)
         return Assessment(
