@@ -18,10 +18,13 @@ def test_the_demo_shows_selector_calls_falling():
     assert not Path(".whoknows").exists()
 
 
-def test_the_demo_runs_on_a_server(model_server):
+def test_the_demo_runs_on_a_server_and_sends_it_no_secret(model_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: secret")
     model_server.script = lambda request: "ledger"
     output = demo("--requests", "5", "--base-url", model_server.url, "--model", "small").stdout
     assert "scripted" not in output
+    assert "secret" not in "".join(model_server.headers)
     assert len(model_server.calls_to("small")) == 1 + 4 * 5
     assert "NO_SUCH_KEY is not set" in demo("--api-key-env", "NO_SUCH_KEY").stderr
 

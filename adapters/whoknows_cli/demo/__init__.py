@@ -30,4 +30,7 @@ def demo(
         from whoknows_cli.demo.chats import Server, compare
 
         key = os.environ[api_key_env] if api_key_env else "unused"
+        # The client would send these, which are meant for OpenAI and may hold a key, to any server.
+        for variable in ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+            os.environ.pop(variable, None)
         asyncio.run(compare(requests, Server(base_url, model, key) if base_url and model else None))
