@@ -82,9 +82,9 @@ def main(
 
     def rows() -> Iterator[list[str]]:
         yield from (row("cheap", cheap), row("strong", strong), row("cheap first, always climb", climbing))
-        for worth in noticed or ([] if unnoticed else [200, 18]):
+        for worth in noticed or ([] if unnoticed else [17, 18]):
             yield row(f"noticed, worth {worth:g}", play(tasks, worth, noticed=True), climbing)
-        for worth in unnoticed or ([] if noticed else [50]):
+        for worth in unnoticed or ([] if noticed else [65, 75, 90]):
             yield row(f"unnoticed, worth {worth:g}", play(tasks, worth, noticed=False), strong)
 
     print_table(
