@@ -28,7 +28,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def __init__(self, script=lambda request: "Done."):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.script, self.requests, self.headers = script, [], []
+        self.script, self.requests, self.sent_headers = script, [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def __enter__(self):
@@ -47,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        self.server.headers.append(str(self.headers))
+        self.server.sent_headers.append(str(self.headers))
         reply = self.server.script(request)
         if isinstance(reply, int):
             return self.send(reply, json.dumps({"error": {"message": "scripted failure"}}))

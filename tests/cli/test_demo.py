@@ -24,7 +24,7 @@ def test_the_demo_runs_on_a_server_and_sends_it_no_secret(model_server, monkeypa
     model_server.script = lambda request: "ledger"
     output = demo("--requests", "5", "--base-url", model_server.url, "--model", "small").stdout
     assert "scripted" not in output
-    assert "secret" not in "".join(model_server.headers)
+    assert "secret" not in "".join(model_server.sent_headers)
     assert len(model_server.calls_to("small")) == 1 + 4 * 5
     assert "NO_SUCH_KEY is not set" in demo("--api-key-env", "NO_SUCH_KEY").stderr
 

@@ -19,7 +19,7 @@ def echo(job):
 
 
 def test_the_exports_are_few():
-    assert len(whoknows.queue.__all__) == 9
+    assert len(whoknows.queue.__all__) == 10
 
 
 def test_direct_flow_gives_a_receipt_and_then_the_result(make_queue, turn):
