@@ -79,6 +79,7 @@ class Manager(Agent):
     """Made by `manager`. It steps in as each task starts, when CrewAI has had its say on the tools."""
 
     _office: Office = PrivateAttr(default_factory=lambda: Office({}, assigns=True))
+    _one_task: threading.RLock = PrivateAttr(default_factory=threading.RLock)
 
     def copy(self) -> Self:  # type: ignore[override]
         double = super().copy()
@@ -98,7 +99,8 @@ class Manager(Agent):
                 context = (
                     f"{context or ''}\n\n{answer.member} was given this task, and did not do it.".lstrip()
                 )
-        result = super().execute_task(task, context, tools)
+        with self._one_task:  # An agent's executor refuses a second task, and mixes it up with the first.
+            result = super().execute_task(task, context, tools)
         if tool:
             tool.learn(task, turn)
         return result
