@@ -9,16 +9,9 @@ from typing import Any, NamedTuple
 
 from benchmarks.routing.data import Roster, load_requests
 from tests.model_server import tool_calls
+from tests.no_telemetry import NO_TELEMETRY
 
-os.environ.update(
-    CREWAI_DISABLE_TELEMETRY="true",
-    CREWAI_DISABLE_TRACKING="true",
-    CREWAI_DISABLE_VERSION_CHECK="true",
-    CREWAI_TRACING_ENABLED="false",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    LANGSMITH_TRACING="false",
-    OTEL_SDK_DISABLED="true",
-)
+os.environ.update(NO_TELEMETRY)
 
 ROUTER = "router"
 """The name of the router's model. Each worker's model has the worker's name."""

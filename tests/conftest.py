@@ -3,18 +3,10 @@ import os
 import pytest
 
 from model_server import ModelServer
+from no_telemetry import NO_TELEMETRY
 
 # Set before any framework is imported, and inherited by the processes that tests start.
-os.environ.update(
-    CREWAI_DISABLE_TELEMETRY="true",
-    CREWAI_DISABLE_TRACKING="true",
-    CREWAI_DISABLE_VERSION_CHECK="true",
-    CREWAI_TRACING_ENABLED="false",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    LANGSMITH_TRACING="false",
-    OTEL_SDK_DISABLED="true",
-    AGENT_FRAMEWORK_USER_AGENT_DISABLED="true",
-)
+os.environ.update(NO_TELEMETRY)
 
 
 @pytest.fixture(autouse=True)

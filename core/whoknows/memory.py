@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from whoknows.store.database import Database
 from whoknows.store.evidence import EvidenceStore, Record
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Draft:
     """An entry before it is written."""
 
@@ -43,11 +44,11 @@ class Draft:
     corrects: bool = False
     """Whether it overrules an earlier pick, which then says nothing of how far evidence can be trusted."""
 
-    @property
+    @cached_property
     def request(self) -> Request:
         return Request.about(self.topic, self.turn.id) if self.topic else Request.of(self.turn)
 
-    @property
+    @cached_property
     def entry(self) -> Entry:
         key = self.request.key
         # A pick's id leaves out the member, so a turn that is replayed cannot be learned twice.

@@ -13,7 +13,7 @@ from whoknows.queue.ledger import Ledger
 from whoknows.queue.states import Delegation
 from whoknows.queue.tables import CommittedTables, Reads
 from whoknows.store import Database, Transaction
-from whoknows.store.access import is_inaccessible
+from whoknows.store.access import Inaccessible
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Committer:
                 write.error = error
             if written:
                 self._doubt(batch)
-            elif len(batch) > 1 and not is_inaccessible(error):
+            elif len(batch) > 1 and not isinstance(error, Inaccessible):
                 for write in batch:  # Each alone, so that only the one that is at fault fails.
                     self._commit([write])
 

@@ -5,8 +5,3 @@ from whoknows.errors import StoreError
 
 class Inaccessible(StoreError):
     """The fault lies with a disk, its permissions or the way to a server, and may pass."""
-
-
-def is_inaccessible(error: BaseException) -> bool:
-    """Whether the store is out of reach, as opposed to damaged, too new or wrongly named."""
-    return isinstance(error, Inaccessible)
