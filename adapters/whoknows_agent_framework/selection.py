@@ -1,7 +1,7 @@
 """whoknows as the `selection_func` of a `GroupChatBuilder`."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, Unpack
 from weakref import WeakKeyDictionary
@@ -10,6 +10,7 @@ from agent_framework import Executor, Message, SupportsAgentRun, SupportsChatGet
 from agent_framework_orchestrations import GroupChatState
 
 from whoknows import Decision, Member, Reason, Team, TeamOptions, Translated, UsageError, WhoknowsError
+from whoknows_agent_framework.briefing import brief
 
 log = logging.getLogger("whoknows")
 
@@ -17,31 +18,35 @@ log = logging.getLogger("whoknows")
 class SelectionFunc:
     """What `selection_func` returns."""
 
-    def __init__(self, team: Team, names: Sequence[str], selector: Callable[[str], Any] | None) -> None:
-        self.team, self._names, self._selector = team, names, selector
+    def __init__(
+        self, team: Team, participants: Mapping[str, object], selector: Callable[[str], Any] | None
+    ) -> None:
+        self.team, self._participants, self._selector = team, participants, selector
         self._decided: WeakKeyDictionary[Message, Decision] = WeakKeyDictionary()
         """By the message that it follows: a decision of `finished`, for the selection that comes next."""
 
     async def __call__(self, state: GroupChatState) -> str:
         decision = self._decided.pop(state.conversation[-1], None) if state.conversation else None
         if not decision or decision.member not in state.participants:
-            decision = await self._route(state.conversation, list(state.participants), can_finish=False)
+            decision = await self._route(state.conversation, state.participants, can_finish=False)
         if decision.member is None:
             raise WhoknowsError(f"No member may speak next, and a selection cannot end a chat: {decision}")
+        if decision.briefing:
+            brief(self._participants.get(decision.member), decision.briefing, state.conversation)
         return decision.member
 
     async def finished(self, conversation: list[Message]) -> bool:
         """A `termination_condition`: true when nothing is left to do, or the chat makes no progress."""
         if not conversation or conversation[-1].role != "assistant":
             return False
-        decision = await self._route(conversation, self._names, can_finish=True)
+        decision = await self._route(conversation, self._participants, can_finish=True)
         if decision.member:
             self._decided[conversation[-1]] = decision
         elif decision.reason is Reason.NO_PROGRESS:
             log.warning("The team %s stopped: %s.", self.team.name, decision.notes[-1])
         return decision.member is None
 
-    async def _route(self, conversation: list[Message], names: Sequence[str], can_finish: bool) -> Decision:
+    async def _route(self, conversation: list[Message], names: Collection[str], can_finish: bool) -> Decision:
         chat = Translated(conversation, _translate)
         return await self.team.aroute(chat, candidates=names, can_finish=can_finish, selector=self._selector)
 
@@ -64,9 +69,11 @@ def selection_func(
     ready = options.get("team")
     if use_model != bool(client or (ready and ready.selector)):
         raise UsageError("Pass either a `client` (or a team with a selector), or use_model=False.")
+    participants = list(participants)
     roster = [_member(participant) for participant in participants]
     team = Team.for_host(roster, **options)
-    return SelectionFunc(team, [member.name for member in roster], partial(_ask, client) if client else None)
+    by_name = {member.name: each for member, each in zip(roster, participants, strict=True)}
+    return SelectionFunc(team, by_name, partial(_ask, client) if client else None)
 
 
 def _member(participant: SupportsAgentRun | Executor) -> Member:

@@ -2,22 +2,13 @@
 
 The chat's manager records a previous speaker only when its own model chose one. After a turn that
 a `selector_func` decided, it would ban a member who did not speak and offer the one who just did.
-AutoGen hands a selector nothing but the thread, so the manager is found among the callers.
 """
 
-import inspect
 from collections.abc import Sequence
 
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 
 from whoknows_autogen.transcript import Thread
-
-
-def calling_manager() -> SelectorGroupChatManager | None:
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not SelectorGroupChatManager.select_speaker.__code__:
-        frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
 
 
 def restrict(manager: SelectorGroupChatManager, eligible: Sequence[str], banned: str | None) -> None:

@@ -9,18 +9,18 @@ from typing import Any, Unpack
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import ChatAgent
 from autogen_agentchat.base import Team as NestedTeam
-from autogen_core import MessageHandlerContext
 from autogen_core.models import ChatCompletionClient, UserMessage
 from cachetools import LRUCache
 
 from whoknows import Member, Team, TeamOptions, UsageError, WhoknowsError
-from whoknows_autogen.fallback import calling_manager, restrict
+from whoknows_autogen.briefing import brief, end_turn
+from whoknows_autogen.fallback import restrict
+from whoknows_autogen.running import LIVE_CHATS, calling_manager, running_chat
 from whoknows_autogen.transcript import Sources, Thread
 
 CandidateFunc = Callable[[Thread], Sequence[str] | Awaitable[Sequence[str]]]
 
 _STOCK_DESCRIPTION = inspect.signature(AssistantAgent).parameters["description"].default
-_LIVE_CHATS = 1024
 
 
 class SelectorFunc(partial[Awaitable[str | None]]):
@@ -61,10 +61,10 @@ def selector_func(
             "A veto hook cannot bind AutoGen's own selector. Pass model_client to selector_func."
         )
     sources, names = Sources.of(agents), [agent.name for agent in agents]
-    threads: LRUCache[str, Thread] = LRUCache(_LIVE_CHATS)
+    threads: LRUCache[str, Thread] = LRUCache(LIVE_CHATS)
 
     async def select(thread: Thread) -> str | None:
-        manager = calling_manager() if leaves_to_autogen else None
+        end_turn()
         if chat_id := running_chat():
             threads[chat_id] = thread
         allowed = candidate_func(thread) if candidate_func else names
@@ -80,24 +80,18 @@ def selector_func(
         else:
             decision = await team.aroute(chat, candidates=eligible, selector=selector)
         if decision is None:
-            if manager:
+            if manager := calling_manager():
                 restrict(manager, eligible, banned)
             return None
         if decision.member is None:
             raise WhoknowsError(f"No member may speak next, and a selector cannot end a chat: {decision}")
+        if decision.briefing:
+            await brief(decision.member, decision.briefing)
         return decision.member
 
     function = SelectorFunc(select)
     function.team, function.sources, function.threads = team, sources, threads
     return function
-
-
-def running_chat() -> str | None:
-    """The id of the chat manager on whose behalf this code runs."""
-    try:
-        return str(MessageHandlerContext.agent_id())
-    except RuntimeError:
-        return None
 
 
 def _member(agent: ChatAgent | NestedTeam) -> Member:

@@ -6,7 +6,8 @@ from autogen_agentchat.base import TerminatedException, TerminationCondition
 from autogen_agentchat.messages import StopMessage
 
 from whoknows import UsageError
-from whoknows_autogen.selector import SelectorFunc, running_chat
+from whoknows_autogen.running import running_chat
+from whoknows_autogen.selector import SelectorFunc
 from whoknows_autogen.transcript import Thread
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, Unpack
 from autogen import Agent, AssistantAgent, ConversableAgent, GroupChat, LLMConfig, OpenAIWrapper
 
 from whoknows import Member, Reason, Team, TeamOptions, UsageError
+from whoknows_autogen_classic.briefing import brief, end_turn
 from whoknows_autogen_classic.rules import DeadEnd, eligible
 from whoknows_autogen_classic.transcript import awaits_reply, transcript
 
@@ -23,6 +24,7 @@ class SpeakerSelection:
     can_finish: bool
 
     def __call__(self, last_speaker: Agent, groupchat: GroupChat) -> Agent | Literal["auto"] | None:
+        end_turn()
         messages = transcript(groupchat)
         try:
             agents = {agent.name: agent for agent in eligible(last_speaker, groupchat)}
@@ -42,6 +44,8 @@ class SpeakerSelection:
             _report(f"everyone who may follow {last_speaker.name} is vetoed")
         elif decision.reason is Reason.NO_PROGRESS:
             _report(decision.notes[-1])
+        elif decision.member and decision.briefing:
+            brief(agents[decision.member], decision.briefing, groupchat)
         return agents[decision.member] if decision.member else None
 
 

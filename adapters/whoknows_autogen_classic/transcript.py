@@ -13,9 +13,9 @@ def transcript(chat: GroupChat) -> Sequence[dict[str, Any]]:
 
     def translate(index: int) -> dict[str, Any]:
         message = chat.messages[index]
-        if message.get("role") in ("tool", "function"):
+        if is_result(message):
             return message
-        if _is_call(message):
+        if is_call(message):
             # AutoGen turns a call's missing content into text.
             return message | {"content": None} if message["content"] == "None" else message
         agent = agents.get(message.get("name", ""))
@@ -27,10 +27,14 @@ def transcript(chat: GroupChat) -> Sequence[dict[str, Any]]:
 
 def awaits_reply(message: dict[str, Any]) -> bool:
     """Whether a chat message is a request or a tool call, on which no chat should end."""
-    return message["role"] == "user" or _is_call(message)
+    return message["role"] == "user" or is_call(message)
 
 
-def _is_call(message: dict[str, Any]) -> bool:
+def is_result(message: dict[str, Any]) -> bool:
+    return message.get("role") in ("tool", "function")
+
+
+def is_call(message: dict[str, Any]) -> bool:
     return bool(message.get("tool_calls") or message.get("function_call"))
 
 

@@ -9,11 +9,12 @@ from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.tools import BaseTool
 from pydantic import BaseModel
 
-from whoknows import Member, UsageError
+from whoknows import Member, Team, UsageError
 from whoknows.delegation import Delegator, Options
 from whoknows.queue import Job
 
 EXPECTED = "Your best answer to your coworker's request, given the context."
+_BRIEFED = "Notes from your team, which do not replace the task:"
 
 _running: WeakValueDictionary[str, Crew] = WeakValueDictionary()
 
@@ -54,7 +55,7 @@ def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> De
             update={"agent_executor": None, "tools_results": [], "allow_delegation": False}
         )
         task, tools = _task_for(job, crew, double)
-        result: str | BaseModel = double.execute_task(task, job.context or None, tools)
+        result: str | BaseModel = double.execute_task(task, _context(job, team), tools)
         return result.model_dump_json() if isinstance(result, BaseModel) else str(result)
 
     members = [
@@ -64,7 +65,21 @@ def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> De
         for agent in roster
     ]
     # Copies of a crew have agents of their own, so they need not wait for each other.
-    return Delegator.for_host(members, run, per_thread=True, **options)
+    delegator = Delegator.for_host(members, run, per_thread=True, **options)
+    team = delegator.team
+    return delegator
+
+
+def _context(job: Job, team: Team) -> str | None:
+    """The caller's context, and then the coworker's briefing.
+
+    That is written as the work starts, so that it is neither stored nor part of what makes a call a repeat.
+    """
+    briefing = ""
+    if any(hasattr(plugin, "whoknows_brief") for plugin in team.plugins):
+        request = [{"id": job.turn.run_id, "role": "user", "content": job.task}]
+        briefing = team.route(request, conversation=job.turn.thread, candidates=[job.target]).briefing
+    return "\n\n".join(filter(None, [job.context, briefing and f"{_BRIEFED}\n{briefing}"])) or None
 
 
 def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> tuple[Task, list[BaseTool] | None]:

@@ -14,9 +14,11 @@ from langgraph.constants import END, TAG_NOSTREAM
 from langgraph.types import Command
 
 from whoknows import Decision, Member, Reason, Team, TeamOptions, Translated, UsageError
+from whoknows_langgraph.briefings import Briefings
 from whoknows_langgraph.members import Agent, member_of
 from whoknows_langgraph.transcript import as_message, is_users, translate, values_of
 from whoknows_langgraph.turns import Position, Turns
+from whoknows_langgraph.worker import worker
 
 log = logging.getLogger("whoknows")
 
@@ -29,6 +31,7 @@ _NEEDS_NOBODY = "\nIf the user's request needs none of the members, reply FINISH
 class _Visit:
     """One arrival of a run at the router."""
 
+    state: Any
     position: Position
     chat: Sequence[object]
     thread: str | None
@@ -73,7 +76,7 @@ class Router:
         self.team = Team.for_host(roster, **options)
         self._names = tuple(member.name for member in roster)
         self._end, self._can_finish, self._max_turns = end, can_finish, max_turns
-        self._turns = Turns(self._names)
+        self._turns, self._briefings = Turns(self._names), Briefings()
         # The tag keeps the selector's replies out of the stream of messages that a user sees.
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "whoknows_selector"}
         self._model = (model | StrOutputParser()).with_config(config) if model else None
@@ -100,6 +103,15 @@ class Router:
 
         decision = await self.team.aroute(**self._terms(visit), selector=ask if self._model else None)
         return self._leave(visit, decision)
+
+    def briefing(self, state: Any) -> str:
+        """What plugins want a member shown on this turn, if anything. Call it from the member's node."""
+        return self._briefings.find(state)
+
+    def briefed(self, agent: Agent) -> Runnable[Any, dict[str, Any]]:
+        """For `add_node`: a compiled agent that is shown its briefings, which stay out of the state."""
+        member_of(agent)  # It refuses what is not a named graph.
+        return worker(agent, "full_history", self.briefing)
 
     # LangGraph reads the destinations from the return types below. It can then draw them, and it
     # refuses to compile a graph that lacks one; a jump to an unknown node would only end the run.
@@ -148,7 +160,7 @@ class Router:
         self._turns.arrive(position, messages)
         chat = Translated(messages, read)
         latest = next(filter(None, reversed(chat)), {"role": "user"})
-        return _Visit(position, chat, thread, is_answered=latest["role"] != "user")
+        return _Visit(state, position, chat, thread, is_answered=latest["role"] != "user")
 
     def _terms(self, visit: _Visit) -> dict[str, Any]:
         return {
@@ -169,6 +181,8 @@ class Router:
             decision = replace(decision, member=None, reason=Reason.NO_PROGRESS, notes=(*decision.notes, why))
         if decision.member is None:
             self._turns.finish(visit.position)
+        else:
+            self._briefings.leave(decision.member, decision.briefing, visit.state)
         if decision.reason is Reason.NO_PROGRESS:
             log.warning("The team %s stopped: %s.", self.team.name, decision.notes[-1])
         return decision

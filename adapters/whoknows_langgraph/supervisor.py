@@ -114,7 +114,7 @@ def create_supervisor(
     graph.add_node(supervisor_name, RunnableLambda(supervise, asupervise), destinations=(*names, END))
     graph.add_edge(START, supervisor_name)
     for agent, node in zip(agents, names, strict=True):
-        graph.add_node(node, worker(agent, output_mode))
+        graph.add_node(node, worker(agent, output_mode, lambda state: values_of(state).get(BRIEFING, "")))
         graph.add_edge(node, supervisor_name)
     return graph
 

@@ -3,7 +3,7 @@
 import operator
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, Literal, cast
 
@@ -23,25 +23,28 @@ BRIEFING = "whoknows_briefing"
 """The key under which a worker is sent its briefing. It never enters the graph's state."""
 
 
-def worker(agent: Agent, output_mode: OutputMode) -> Runnable[Any, dict[str, Any]]:
+def worker(
+    agent: Agent, output_mode: OutputMode, briefing: Callable[[Any], str]
+) -> Runnable[Any, dict[str, Any]]:
+    """`briefing` finds the agent's in the node's input."""
     name = agent.get_name()
 
     # LangGraph finds the subgraph, for `get_state` and drawings, by reading these two closures.
     def work(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        given = _input(state, name)
+        given = _input(state, name, briefing(state))
         return _update(given, agent.invoke(given, _config(agent, config)), name, output_mode)
 
     async def awork(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        given = _input(state, name)
+        given = _input(state, name, briefing(state))
         return _update(given, await agent.ainvoke(given, _config(agent, config)), name, output_mode)
 
     return RunnableLambda(work, awork, name=name)
 
 
-def _input(state: Any, name: str) -> dict[str, Any]:
-    values = dict(values_of(state))
+def _input(state: Any, name: str, briefing: str) -> dict[str, Any]:
+    values = {key: value for key, value in values_of(state).items() if key != BRIEFING}
     messages = _identified(values["messages"])
-    if briefing := values.pop(BRIEFING, None):
+    if briefing:
         messages += _identified([HumanMessage(briefing, response_metadata={HANDOFF: True})])
     elif ends_on_assistant(messages):
         messages += _transfer(name)

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from model_server import tool_calls
 from whoknows import Team, WhoknowsError, hookimpl
+from whoknows.mechanisms import Lines
 from whoknows.queue import Queue
 from whoknows_crewai import delegation_tool, manager
 
@@ -344,3 +345,15 @@ def test_asynchronous_tasks_that_all_need_the_manager_all_complete(stage):
     crew.tasks[:0] = [Task(description=each, expected_output="-", async_execution=True) for each in "ab"]
     crew.kickoff()
     assert [task.output.raw for task in crew.tasks[:2]] == ["ledger did a", "ledger did b"]
+
+
+@pytest.mark.parametrize("way", ["tool", "manager's tool", "assigned"])
+def test_a_coworker_alone_is_shown_its_briefing(stage, way):
+    stage.pick = lambda prompt: "ledger" if way == "assigned" else "FINISH"
+    process = Process.sequential if way == "tool" else Process.hierarchical
+    coworkers = [stage.agent("ledger"), stage.agent("forge")]
+    crew = stage.crew(process, coworkers, delegates(("ledger", "Refund invoice 7")), plugins=[Lines()])
+    assert "Who knows what" not in crew.kickoff().model_dump_json()
+    briefed = [request for request in stage.server.requests if "Who knows what" in str(request)]
+    assert [request["model"] for request in briefed] == ["ledger"]
+    assert "\nforge: " in briefed[0]["messages"][-1]["content"]
