@@ -1,0 +1,55 @@
+"""How a request ended, in words that tell a model what to do next."""
+
+from dataclasses import dataclass
+
+from whoknows.queue import Reason, Receipt
+
+_TRY_ANOTHER = frozenset(
+    {Reason.DISPATCH_FAILED, Reason.RETRY_LIMIT_EXCEEDED, Reason.TARGET_MISSING, Reason.TOO_MANY}
+)
+
+_MOVE_ON = "Do not repeat this call. Ask another coworker ({others}), do it yourself, or report the failure."
+_STOP = "Do not try to have it done another way. Report that it was not done."
+_MAY_HAVE_RUN = "It may have been done in part. Do not repeat it; report that its outcome is unknown."
+_ADVICE: dict[Reason | None, str] = {
+    Reason.NO_TARGET: "Nothing was done: it is not clear who should do this. "
+    "Call again with `coworker` set to exactly one of: {others}.",
+    Reason.SELF: "You cannot delegate to yourself. Do the work, or name one of: {others}.",
+    Reason.TOO_DEEP: "This work was delegated to you and cannot be passed on. Do it, or say that you cannot.",
+    Reason.TOO_LARGE: "The request is too long. Call again with a shorter task and context.",
+    Reason.RESULT_TOO_LARGE: "{target} did the work, but its answer was too long to keep. Do not repeat it.",
+    Reason.TOO_MANY: "{target} has too much work waiting. " + _MOVE_ON,
+    Reason.APPROVAL_DENIED: "This work was not allowed. " + _STOP,
+    Reason.APPROVAL_UNAVAILABLE: "This work needs an approval, and none was given. " + _STOP,
+    Reason.CANCELLED: "This work was cancelled. " + _STOP,
+    Reason.TIMED_OUT: "{target} took too long. " + _MAY_HAVE_RUN,
+    Reason.DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART: "{target} was interrupted. " + _MAY_HAVE_RUN,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """How a request ended."""
+
+    text: str
+    """The result, or else why there is none and what to do next."""
+    receipt: Receipt
+    member: str | None
+    """Who was given the work, if anyone."""
+    declined: bool = False
+    """Whether the member replied that the work is not for it."""
+
+    @property
+    def ok(self) -> bool:
+        return self.receipt.state == "completed" and not self.declined
+
+    @property
+    def may_reroute(self) -> bool:
+        """Whether another member may be tried: nobody said no, and the work is not left in doubt."""
+        return self.declined or self.receipt.reason in _TRY_ANOTHER
+
+
+def advise(reason: Reason | None, target: str | None, others: list[str]) -> str:
+    advice = _ADVICE.get(reason, "{target} could not do this. " + _MOVE_ON)
+    names = ", ".join(name for name in others if name != target)
+    return advice.format(target=target or "The coworker", others=names or "nobody")

@@ -1,0 +1,32 @@
+"""A delegation as a conversation, which is the only thing that a team can route or learn from."""
+
+from typing import Any
+
+from whoknows.queue import Delegation, Reason
+
+Chat = list[dict[str, Any]]
+
+# Failures that say something about the member. The others are about the queue or the caller.
+_MEMBERS_FAULT = frozenset({Reason.DISPATCH_FAILED, Reason.TIMED_OUT, Reason.RETRY_LIMIT_EXCEEDED})
+
+
+def request(task: str, run_id: str) -> Chat:
+    return [{"id": run_id, "role": "user", "content": task}]
+
+
+def failure(member: str | None) -> dict[str, Any]:
+    return {"role": "assistant", "name": member, "is_error": True}
+
+
+def outcome(task: Delegation) -> Chat | None:
+    """A finished task's last step and its reply, if that says anything about the member."""
+    if task.result is None and task.reason not in _MEMBERS_FAULT:
+        return None
+    reply = {
+        "id": task.task_id,  # So that the same outcome, seen again, counts once.
+        "role": "assistant",
+        "name": task.target,
+        "content": task.result or "",
+        "is_error": task.result is None,
+    }
+    return [*request(task.request.steps[task.step].task, task.run_id), reply]

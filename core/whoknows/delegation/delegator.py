@@ -1,0 +1,215 @@
+"""Has the team choose who does a task, and learn from how it went."""
+
+import asyncio
+import logging
+import threading
+import weakref
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, Unpack
+
+from whoknows import Member, StoreError, Team, UsageError
+from whoknows.delegation import chats
+from whoknows.delegation.answer import Answer, advise
+from whoknows.delegation.arguments import leaves_choice_open
+from whoknows.delegation.hosting import Options, Run, assemble
+from whoknows.delegation.waiting import Approve, asee_through, in_this_loop, see_through
+from whoknows.names import resolve
+from whoknows.queue import Queue, Receipt, SourceTurn
+from whoknows.selector import Selector
+
+
+class Delegator:
+    _run: Run
+    """The only strong reference to a host's way of running jobs."""
+
+    def __init__(self, team: Team, queue: Queue, coworkers: Iterable[str] | None = None) -> None:
+        """`coworkers` are the members that are targets of the queue. By default, all."""
+        self.team, self.queue = team, queue
+        self._coworkers = [member.name for member in team.members] if coworkers is None else list(coworkers)
+        if team.can_veto:
+            queue.heed(team.plugins)
+
+    @classmethod
+    def for_host(
+        cls,
+        members: Iterable[Member],
+        run: Run,
+        *,
+        per_thread: bool = False,
+        **options: Unpack[Options],
+    ) -> Self:
+        """A team and a queue for a host's agents, where `run` has `job.target` do a job.
+
+        The queue is closed when the delegator is dropped, even if the host's agents refer back to it.
+        """
+        roster, owned = list(members), partial(run)
+        team, queue = assemble(roster, owned, per_thread, options)
+        delegator = cls(team, queue, (member.name for member in roster))
+        delegator._run = owned
+        # The collector can run while any lock is held, so the closing is left to another thread.
+        weakref.finalize(delegator, threading.Thread(target=queue.close, daemon=True).start).atexit = False
+        return delegator
+
+    def describe(self, shown_as: Mapping[str, str] | None = None) -> str:
+        """A tool description that lists the members, or only those in `shown_as`, under those names."""
+        shown = shown_as or {name: name for name in self._coworkers}
+        roster = (f"- {shown[m.name]}: {m.description}" for m in self.team.members if m.name in shown)
+        return "\n".join(["Give a task to a coworker, and get its answer. The coworkers are:", *roster])
+
+    def submit(
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        coworker: str | None = None,
+        among: Collection[str] | None = None,
+        aliases: Mapping[str, str] | None = None,
+        teach: bool = True,
+        selector: Selector | None = None,
+        **details: Any,
+    ) -> Receipt:
+        """Queue work without waiting. `details` are those of `Queue.delegate`.
+
+        `coworker` is a name however a model wrote it, and with `teach` its choice is evidence. Without
+        one, a sure directory or the team's selector chooses from `among`; if neither can, nothing runs.
+        `aliases` maps other names that the model may know to the members' own.
+        """
+        others, request = self._others(turn, among), chats.request(task, turn.run_id)
+        self.queue.start()
+        known = {name: name for name in (turn.source, *others)} | dict(aliases or {})
+        named = known.get(resolve(coworker or "", known) or "")
+        if not named and leaves_choice_open(coworker):
+            choose = partial(self.choose, task, turn, among, selector=selector)
+            return self.queue.delegate(choose, task, turn=turn, **details)
+        if named and named in others and self.team.can_veto:
+            named = self.team.route(request, conversation=turn.thread, candidates=[named]).member
+        receipt = self.queue.delegate(named or "", task, turn=turn, **details)
+        if named and teach and receipt.state == "queued" and not receipt.duplicate:
+            self.teach(task, named, turn)
+        return receipt
+
+    def choose(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        *,
+        selector: Selector | None = None,
+        can_finish: bool = False,
+    ) -> str | None:
+        """The pick of a sure directory or of the selector, and never a guess. FINISH picks nobody."""
+        if self.team.shadow and not (selector or self.team.selector):
+            return None
+        decision = self.team.route(
+            chats.request(task, turn.run_id),
+            conversation=turn.thread,
+            candidates=self._others(turn, among),
+            can_finish=can_finish,
+            selector=selector,
+        )
+        return None if decision.reason == "bid" else decision.member
+
+    def suggest(self, task: str, turn: SourceTurn, among: Collection[str] | None = None) -> str | None:
+        """The member that the directory is sure of, if any. Submit to it with `teach=False`."""
+        request, others = chats.request(task, turn.run_id), self._others(turn, among)
+        decision = self.team.suggest(request, conversation=turn.thread, candidates=others)
+        return decision.member if decision and decision.reason in ("directory", "rule") else None
+
+    def teach(self, task: str, member: str, turn: SourceTurn) -> None:
+        """Record a colleague's choice. The work matters more than the lesson, so this cannot fail it."""
+        try:
+            self.team.teach(chats.request(task, turn.run_id), member, conversation=turn.thread)
+        except StoreError as error:
+            logging.getLogger("whoknows").warning("The choice of %s was not learned. %s", member, error)
+
+    def conclude(self, receipt: Receipt, turn: SourceTurn, among: Collection[str] | None = None) -> Answer:
+        """Put a finished or refused request into words, and learn from how it went."""
+        others = self._others(turn, among)
+        task = self.queue.get(receipt.task_id) if receipt.duplicate or receipt.state == "queued" else None
+        if task is None:
+            return Answer(advise(receipt.reason, None, others), receipt, None)
+        if task.state == "queued":
+            raise UsageError(f"Task {task.task_id[:12]} has not finished. Wait for it first.")
+        if chat := chats.outcome(task):
+            self.team.observe(chat, conversation=task.thread)
+        receipt = task.receipt(duplicate=receipt.duplicate)
+        if task.result is None:
+            return Answer(advise(task.reason, task.target, others), receipt, task.target)
+        return Answer(task.result, receipt, task.target, declined=self.team.refusal(task.result))
+
+    def ask(
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        approve: Approve | None = None,
+        **details: Any,
+    ) -> Answer:
+        """`submit`, wait and `conclude`. If the caller is interrupted, the work is cancelled.
+
+        `approve` is asked about each step that is held for approval. If it raises, the step stays held.
+        If the team chose a member who refuses or fails, a plugin's decisive bid can have another tried.
+        """
+        attempts: list[Answer] = []
+        asked: Mapping[str, Any] | None = details
+        while asked is not None:
+            submit = partial(self.submit, task, turn=turn, among=among, **asked)
+            attempts.append(self.conclude(see_through(self.queue, submit, approve), turn, among))
+            asked = self._next_try(task, turn, among, details, attempts)
+        return attempts[-1]
+
+    async def aask(
+        self,
+        task: str,
+        *,
+        turn: SourceTurn,
+        among: Collection[str] | None = None,
+        approve: Approve | None = None,
+        **details: Any,
+    ) -> Answer:
+        """`ask`, without blocking. Async targets and selectors run in the caller's event loop."""
+        if self.team.selector:
+            details.setdefault("selector", in_this_loop(self.team.selector))
+        attempts: list[Answer] = []
+        asked: Mapping[str, Any] | None = details
+        while asked is not None:
+            submit = partial(self.submit, task, turn=turn, among=among, **asked)
+            receipt = await asee_through(self.queue, submit, approve)
+            attempts.append(await asyncio.to_thread(self.conclude, receipt, turn, among))
+            asked = await asyncio.to_thread(self._next_try, task, turn, among, details, attempts)
+        return attempts[-1]
+
+    def dispute(self, task: str, member: str, turn: SourceTurn) -> None:
+        """Record that the answer which `member` gave was objected to."""
+        reply = chats.failure(member) | {"id": f"disputed {turn.run_id}"}
+        self.team.observe([*chats.request(task, turn.run_id), reply], conversation=turn.thread)
+
+    def close(self) -> None:
+        """Close the queue. The team may be in use elsewhere, and is left open."""
+        self.queue.close()
+
+    def _next_try(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None,
+        details: Mapping[str, Any],
+        attempts: Sequence[Answer],
+    ) -> Mapping[str, Any] | None:
+        """The details for another member, if a plugin names one.
+
+        Never after a denial or an unknown outcome, nor for a chain, whose early steps would run again.
+        """
+        is_open = leaves_choice_open(details.get("coworker")) and not details.get("then")
+        if not (is_open and attempts[-1].member and attempts[-1].may_reroute):
+            return None
+        untried = {*self._others(turn, among)} - {each.member for each in attempts}
+        chat = [*chats.request(task, turn.run_id), *(chats.failure(each.member) for each in attempts)]
+        ruling = self.team.ruling(chat, conversation=turn.thread, candidates=untried)
+        return {**details, "coworker": ruling.member, "teach": False} if ruling and ruling.member else None
+
+    def _others(self, turn: SourceTurn, among: Collection[str] | None) -> list[str]:
+        allowed = set(self._coworkers if among is None else among) - {turn.source}
+        return [name for name in self._coworkers if name in allowed]
