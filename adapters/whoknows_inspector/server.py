@@ -25,9 +25,8 @@ from whoknows_inspector.web import ERROR_HANDLERS
 _LOOPBACK = "127.0.0.1"
 _LARGEST_BODY = 8 * 2**20
 
-mimetypes.add_type(
-    "text/javascript", ".js"
-)  # Windows's registry may say otherwise, and no module would load.
+# Windows's registry may say otherwise, and no module would load.
+mimetypes.add_type("text/javascript", ".js")
 
 
 class Inspector:
@@ -42,10 +41,11 @@ class Inspector:
             inspections = [stack.enter_context(closing(Inspection(store))) for store in stores]
             # With no targets these run no work. They settle a dead worker's, or it would show as running.
             queues = [stack.enter_context(Queue(store=store)) for store in stores]
+            guests = stack.enter_context(closing(webhook.Guests(stores[0])))
             guarded = [Middleware(Token, self.token)]
             app = Starlette(
                 routes=[
-                    webhook.route(stores[0], guarded),
+                    webhook.route(guests, guarded),
                     Mount(
                         "/api", routes=[*teams.routes(inspections), *tasks.routes(queues)], middleware=guarded
                     ),

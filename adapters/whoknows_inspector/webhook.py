@@ -1,7 +1,8 @@
 """`POST /delegations`: lets a program outside Python delegate to a named queue."""
 
+import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -33,12 +34,37 @@ class Order(Fields):
     """The queue judges it, so that a bad one gets the receipt that it gets everywhere."""
 
 
-def route(store: str, middleware: Sequence[Middleware]) -> Route:
-    def delegate(order: Order, key: str) -> Receipt:
+class Guests:
+    """Delegates as a guest, so that the rules of whichever process has the target bind the work."""
+
+    def __init__(self, store: str) -> None:
+        self._store = store
+        self._queues: dict[str, Queue] = {}
+        """Kept open, since opening a store checks all of it. Only names in use, as a sender picks them."""
+        self._kept, self._lock = ExitStack(), threading.Lock()
+
+    def delegate(self, order: Order, key: str) -> Receipt:
         turn = SourceTurn.of(_SOURCE, order.thread, key)
-        with closing(Queue(name=order.queue, store=store)) as queue:
+
+        def send(queue: Queue) -> Receipt:
             return queue.delegate(order.to, order.task, turn=turn, context=order.context, depth=order.depth)
 
+        if queue := self._queues.get(order.queue):
+            return send(queue)
+        with ExitStack() as opened:
+            queue = opened.enter_context(closing(Queue(name=order.queue, store=self._store, guest=True)))
+            receipt = send(queue)
+            with self._lock:
+                if (receipt.state == "queued" or receipt.duplicate) and order.queue not in self._queues:
+                    self._queues[order.queue] = queue
+                    self._kept.push(opened.pop_all())
+            return receipt
+
+    def close(self) -> None:
+        self._kept.close()
+
+
+def route(guests: Guests, middleware: Sequence[Middleware]) -> Route:
     async def respond(request: Request) -> Response:
         key = request.headers.get("idempotency-key", "")
         if not 0 < len(key) <= _LONGEST_KEY:
@@ -46,7 +72,7 @@ def route(store: str, middleware: Sequence[Middleware]) -> Route:
                 f"Send an Idempotency-Key header of up to {_LONGEST_KEY} characters, "
                 "and the same one with each retry."
             )
-        receipt = await run_in_threadpool(delegate, await read_body(request, Order), key)
+        receipt = await run_in_threadpool(guests.delegate, await read_body(request, Order), key)
         return Json(receipt.to_json(), _status(receipt))
 
     return Route("/delegations", respond, methods=["POST"], middleware=middleware)

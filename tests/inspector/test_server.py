@@ -11,7 +11,8 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from whoknows.queue import Queue, SourceTurn, Target
+from whoknows import hookimpl
+from whoknows.queue import Limits, Queue, SourceTurn, Target
 from whoknows_cli import app
 from whoknows_inspector import tasks, teams
 
@@ -109,6 +110,32 @@ def test_a_webhook_gets_the_queues_own_refusals_and_approvals(connect, make_queu
         assert (response.status_code, response.json()["reason"]) == (status, reason)
 
 
+def test_a_webhook_is_bound_by_the_hosts_limits_vetoes_and_approvers(connect, store):
+    class Rules:
+        @hookimpl
+        def whoknows_veto(self, member):
+            return member == "away"
+
+        @hookimpl
+        def whoknows_approve(self, job):
+            return job.task == "Sign"
+
+    targets = [Target(name, lambda job: "Done") for name in ("ledger", "away")]
+    targets.append(Target("lawyer", lambda job: "Signed", cost="metered"))
+    with Queue(targets, name="support", store=store, limits=Limits(size=50), plugins=[Rules()]) as queue:
+        client = connect(store)
+        for changes, outcome in [
+            ({}, "Done"),
+            ({"task": "x" * 51}, "too_large"),
+            ({"to": "away"}, "no_target"),
+            ({"to": "lawyer", "task": "Sign"}, "Signed"),
+            ({"to": "lawyer", "task": "Sue"}, "approval_denied"),
+        ]:
+            task = queue.wait(hook(client, **changes).json()["taskId"])
+            assert (task.result or task.reason) == outcome
+            assert hook(client, **changes).json() == task.receipt(duplicate=True).to_json()
+
+
 def test_a_webhook_cannot_undo_a_denial(connect, make_queue):
     queue, client = make_queue(), connect()
     denied = queue.deny(hook(client, to="lawyer").json()["taskId"])
@@ -157,8 +184,7 @@ def test_the_command_finds_the_default_store_and_heeds_an_installed_approver(tmp
             origin, token = process.stdout.readline().split()[1].split("/#token=")
             headers = {"Authorization": f"Bearer {token}"}
             with httpx.Client(base_url=origin, headers=headers, timeout=60, trust_env=False) as client:
-                assert hook(client).status_code == 202
-            assert [task.reason for task in queue.tasks()] == ["approval_denied"]
+                assert queue.wait(hook(client).json()["taskId"]).reason == "approval_denied"
         finally:
             process.terminate()
     assert origin.startswith("http://127.0.0.1:")

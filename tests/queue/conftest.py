@@ -66,10 +66,11 @@ def make_queue(observer, store):  # noqa: F811
     """Makes queues on one store, of each kind in turn. A keyword that is a function becomes a free target."""
     queues = []
 
-    def make(*targets, name=None, start=True, plugins=(), limits=None, **functions):
+    def make(*targets, name=None, start=True, plugins=(), limits=None, guest=False, **functions):
         targets = [*targets, *(Target(name, run) for name, run in functions.items())]
         limits = Limits(**{"backoff": 0.001, **(limits or {})})
-        queues.append(Queue(targets, name=name, store=store, limits=limits, plugins=[observer, *plugins]))
+        plugins = [observer, *plugins]
+        queues.append(Queue(targets, name=name, store=store, limits=limits, plugins=plugins, guest=guest))
         return queues[-1].start() if start else queues[-1]
 
     yield make

@@ -68,6 +68,12 @@ def test_an_import_never_carries_an_approval(make_queue, gate):
     assert (queue.wait("a" * 64, stop_for_approval=True).status, gate.jobs) == ("awaiting_approval", [])
 
 
+def test_work_imported_before_its_inbox_is_known_still_needs_a_yes(make_queue):
+    make_queue(name="support").load(document())
+    queue = make_queue(Target("ledger", None, cost="metered"), name="support")
+    assert (queue.take("ledger"), queue.get("a" * 64).status) == (None, "awaiting_approval")
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -6,9 +6,8 @@ from whoknows.queue.states import Status
 from whoknows.queue.tables import Lane, Tables
 
 LONG = 200
-FRESH_SECONDS = (
-    1  # Chain steps, approvals and retries join a line without a new number, so a count goes stale.
-)
+# Chain steps, approvals and retries join a line without a new number, so a count goes stale.
+FRESH_SECONDS = 1
 
 
 class Backlog:

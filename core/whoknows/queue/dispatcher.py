@@ -17,14 +17,15 @@ from itertools import cycle
 from typing import NamedTuple, TypeVar, cast
 
 from whoknows.errors import StoreError
-from whoknows.plugins import Answer, Plugins
+from whoknows.plugins import Plugins
 from whoknows.queue.admission import Limits
+from whoknows.queue.approvers import verdict
 from whoknows.queue.attempt import Attempt
 from whoknows.queue.committer import Committer, Write
 from whoknows.queue.ledger import Ledger
-from whoknows.queue.states import UNNAMED, Delegation, Event, Status
+from whoknows.queue.states import LOBBY, UNNAMED, Delegation, Event, Status
 from whoknows.queue.tables import NO_READS, CommittedTables, Lane, Reads
-from whoknows.queue.target import Job, Target
+from whoknows.queue.target import Target
 from whoknows.queue.threads import Threads
 from whoknows.queue.waiters import Waiters
 from whoknows.store import Database, Transaction
@@ -90,6 +91,22 @@ class Dispatcher:
         elif task.status is Status.AWAITING_APPROVAL and self._needs_a_person(task):
             self.waiters.tell(task)
 
+    def review_aside(self, review: Callable[[], None]) -> None:
+        """Run `review` on a thread: an approver may take as long as a person, and no lease must wait."""
+        context = copy_context()
+
+        def run() -> None:
+            try:
+                context.run(review)
+            finally:
+                with self._activity:
+                    self._reviews_under_way -= 1
+                    self._activity.notify_all()
+
+        with self._activity:
+            self._threads.run(run)
+            self._reviews_under_way += 1
+
     def attempts(self) -> list[Attempt]:
         with self._activity:
             return list(self._attempts)
@@ -141,7 +158,7 @@ class Dispatcher:
             task.revision
             for write in batch
             for task in write.changes
-            if task.status is Status.AWAITING_APPROVAL
+            if task.status is Status.AWAITING_APPROVAL and not self._is_own_guest(task)
         ]
         if held and self.plugins.implement("whoknows_approve"):
             self._reviewing.update(held)
@@ -168,14 +185,17 @@ class Dispatcher:
                 self._launch(attempt, self._threads.run_next if write.frees_thread else self._threads.run)
         for task in write.changes:
             if task.status is Status.AWAITING_APPROVAL and task.revision in self._reviewing:
-                # An approver may take as long as a person does, and no lease must wait for that.
-                self._start_review(task)
+                self.review_aside(partial(self._review, task))
             else:
                 self.notice(task)
 
+    def _is_own_guest(self, task: Delegation) -> bool:
+        """Whether this process's lobby will put the task to the approvers."""
+        return task.lane == LOBBY and task.scope == self.scope and task.target in self.targets
+
     def _needs_a_person(self, held: Delegation) -> bool:
         """Nobody should be asked for an answer that a plugin is about to give, or has just given."""
-        if held.revision in self._reviewing:
+        if held.revision in self._reviewing or (self.claiming and self._is_own_guest(held)):
             return False
         with suppress(StoreError):
             return (task := self.tables.get(held.task_id)) is not None and task.revision == held.revision
@@ -197,21 +217,6 @@ class Dispatcher:
         except RuntimeError as error:
             run(partial(attempt.fail, error))
 
-    def _start_review(self, held: Delegation) -> None:
-        context = copy_context()
-
-        def review() -> None:
-            try:
-                context.run(self._review, held)
-            finally:
-                with self._activity:
-                    self._reviews_under_way -= 1
-                    self._activity.notify_all()
-
-        with self._activity:
-            self._threads.run(review)
-            self._reviews_under_way += 1
-
     def _review(self, held: Delegation) -> None:
         """Put held work to the approving plugins. If none answers, it waits for a person."""
 
@@ -220,7 +225,7 @@ class Dispatcher:
             if event and task and task.revision == held.revision:  # A person may have been quicker.
                 ledger.apply(task, event)
 
-        event = _verdict(list(self.plugins.ask("whoknows_approve", job=Job(held))))
+        event = verdict(self.plugins, held)
         try:
             self.commit(answer)
         except StoreError as error:
@@ -237,11 +242,3 @@ def _deal(attempts: list[Attempt], changes: list[Delegation], writes: list[Write
         taken_by[attempt.job.task_id] = write
     for task in changes:
         taken_by.get(task.task_id, writes[-1]).changes.append(task)
-
-
-def _verdict(answers: list[Answer]) -> Event | None:
-    if any(answer.value is False for answer in answers):
-        return Event.DENY
-    if any(answer.error or not isinstance(answer.value, bool | None) for answer in answers):
-        return Event.APPROVER_FAILED
-    return Event.APPROVE if any(answer.value for answer in answers) else None

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from whoknows.errors import UsageError
 from whoknows.queue.admission import MAX_DEPTH, MAX_SAFE_INTEGER, RUN_ID, Limits, is_too_large, new_task
 from whoknows.queue.request import Request, SourceTurn, Step, check_name
-from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Status, advance
+from whoknows.queue.states import LOBBY, UNNAMED, Delegation, Event, Reason, Status, advance
 
 SCHEMA = "openmaus.delegations.v2"
 
@@ -42,6 +42,7 @@ class Entry(BaseModel):
     context: str = ""
     options: dict[str, JsonValue] = {}
     output: str | None = None
+    in_lobby: bool = False
 
 
 class Item(Entry):
@@ -86,7 +87,7 @@ def write_document(tasks: Iterable[Delegation]) -> dict[str, Any]:
             "context": task.request.context,
             "options": task.request.options,
             "output": task.output,
-        }
+        } | ({"inLobby": True} if task.lane == LOBBY else {})
         if task.state == "queued":
             pending.setdefault(task.thread, []).append(entry | _item_fields(task))
         else:
@@ -172,7 +173,11 @@ def _task(
     turn = SourceTurn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
     task = new_task(entry.task_id, entry.queue or name or UNNAMED, turn, request, limits, created_at)
     return task._replace(
-        target=current.to, step=entry.step, attempts=entry.attempt_count, output=entry.output
+        target=current.to,
+        lane=LOBBY if entry.in_lobby else "",
+        step=entry.step,
+        attempts=entry.attempt_count,
+        output=entry.output,
     )
 
 

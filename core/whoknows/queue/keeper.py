@@ -7,6 +7,7 @@ import time
 from whoknows.errors import StoreError
 from whoknows.queue.dispatcher import Dispatcher
 from whoknows.queue.ledger import Ledger
+from whoknows.queue.lobby import Lobby
 from whoknows.queue.states import UNNAMED
 
 log = logging.getLogger("whoknows")
@@ -15,8 +16,8 @@ TICK = 1.0  # Also the longest that a lost wake-up can delay work.
 
 
 class Keeper:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, dispatcher: Dispatcher, lobby: Lobby) -> None:
+        self._dispatcher, self._lobby = dispatcher, lobby
         self._tick = min(TICK, dispatcher.limits.lease / 6)
         self._wake = threading.Event()
         self._lock = threading.Lock()
@@ -51,6 +52,8 @@ class Keeper:
             lease = dispatcher.limits.lease
             if dispatcher.scope.startswith(UNNAMED):
                 ledger.register(dispatcher.scope, list(dispatcher.targets.values()), lease)
+            for task in list(self._lobby.under_review.values()):
+                ledger.tables.extend(task, ledger.now, lease)
             return [ledger.tables.extend(attempt.claimed, ledger.now, lease) for attempt in attempts]
 
         attempts = dispatcher.attempts()
@@ -72,6 +75,8 @@ class Keeper:
         running = [attempt.job.task_id for attempt in dispatcher.attempts()]
         for task in tables.halted([*dispatcher.waiters.task_ids(), *running]):
             dispatcher.notice(task)
+        if dispatcher.claiming and dispatcher.targets and not scope.startswith(UNNAMED):
+            self._lobby.look(dispatcher.targets)
         # Read before writing, so that idle workers do not queue up for the write lock.
         open_lanes = [
             lane

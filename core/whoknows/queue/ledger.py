@@ -8,7 +8,7 @@ from typing import Any
 
 from whoknows.queue.backlog import Backlog
 from whoknows.queue.request import is_name
-from whoknows.queue.states import Delegation, Event, Reason, Receipt, Status, advance, allows, success
+from whoknows.queue.states import LOBBY, Delegation, Event, Reason, Receipt, Status, advance, allows
 from whoknows.queue.tables import BATCH, Lane, OpenTables, Terms
 from whoknows.queue.target import Target
 from whoknows.store import Transaction
@@ -30,8 +30,8 @@ class Ledger:
         self._running: dict[Lane, int] = {}
         self._admitted: Counter[Lane] = Counter()
 
-    def admit(self, task: Delegation, backlog: Backlog) -> Receipt:
-        """Store a new task, unless it is a duplicate or must be refused."""
+    def admit(self, task: Delegation, backlog: Backlog, *, guest: bool = False) -> Receipt:
+        """Store a new task, unless it is a duplicate or must be refused. A guest's goes to the lobby."""
         precedents = self.tables.precedents(task)
         same = (other for other in precedents if other.task_id == task.task_id)
         if known := next(same, None) or self.tables.holder(task):
@@ -39,14 +39,41 @@ class Ledger:
         refusal = self._objection(task, denied=precedents)
         if not refusal:
             task = self._line_up(task)
-            refusal = None if self._take_room(task, backlog) else Reason.TOO_MANY
+            ahead = self.tables.census((task.scope, task.target, LOBBY), task.status)[0] if guest else 0
+            refusal = None if self._take_room(task, backlog, ahead) else Reason.TOO_MANY
         if refusal:
             return Receipt("failed", task.task_id, reason=refusal)
         if task.status is Status.WAITING:
             if self._is_busy(task):
                 task = task._replace(reason=Reason.TARGET_BUSY)
             self._admitted[_lane(task)] += 1
-        return self._save(task, new=True).receipt()
+        return self._save(task._replace(lane=LOBBY) if guest else task, new=True).receipt()
+
+    def reserve(self, scope: str, target: str, lease: float) -> list[Delegation]:
+        """Take a batch from the lobby to rule on, so that only one process asks its approvers."""
+        reserved = [
+            task._replace(claim=secrets.token_hex(8), renewed_at=self.now, lease_until=self.now + lease)
+            for task in self.tables.unreserved_guests(scope, target, self.now)
+        ]
+        for task in reserved:
+            self.tables.update(task)
+        return reserved
+
+    def let_in(self, task: Delegation, target: Target, ruling: Event | None, backlog: Backlog) -> Delegation:
+        """Apply a host's ruling on reserved work. What it refuses stays in the lobby, in case of a retry."""
+        self.tables.update_limits(task)
+        task = task._replace(claim=None, renewed_at=None, lease_until=None)
+        if ruling in (None, Event.APPROVE):
+            inside = task._replace(lane=task.thread if target.per_thread else "")
+            task, ruling = (
+                (inside, ruling) if self._take_room(inside, backlog) else (task, Event.REFUSE_NUMBER)
+            )
+        if ruling:  # An approver's answer counts even if somebody else's yes came first.
+            return self.apply(task if allows(task, ruling) else advance(task, Event.HOLD, self.now), ruling)
+        self.tables.update(task)
+        self.lanes.add(_lane(task))
+        self.has_news = True
+        return task
 
     def adopt(self, task: Delegation) -> bool:
         """Store an imported task, unless it is here already. Its target may register later."""
@@ -93,18 +120,12 @@ class Ledger:
         return claimed
 
     def take(self, task: Delegation) -> Delegation:
-        """Start waiting work for an inbox. No process runs it, so it needs no slot and no lease."""
+        """Start waiting work for an inbox."""
+        # It may have been imported before the inbox's cost was known.
+        if (task := self._line_up(task)).status is not Status.WAITING:
+            return self._save(task)
         task = self.apply(task, Event.CLAIM)
         return self.apply(task, Event.ACCEPT) if allows(task, Event.ACCEPT) else task
-
-    def report(self, task: Delegation, result: str) -> Delegation | None:
-        """End an inbox's step, or return None if it is not open."""
-        # Where a chain comes back to the inbox, a repeated report must not pass for the later step's.
-        if task.status is Status.WAITING and task.target not in dict(task.request.steps[: task.step]):
-            task = self.take(task)
-        if task.status is not Status.RUNNING or task.slot is not None:
-            return None
-        return self.apply(task._replace(output=result), success(task))
 
     def collect(self, task_id: str) -> Delegation | None:
         task = self.tables.get(task_id)
@@ -185,12 +206,12 @@ class Ledger:
                 return Reason.APPROVAL_DENIED
         return None
 
-    def _take_room(self, task: Delegation, backlog: Backlog) -> bool:
+    def _take_room(self, task: Delegation, backlog: Backlog, ahead: int = 0) -> bool:
         line = _lane(task), task.status
         if self._room[line] <= 0:
             self._room[line], self._running[line[0]] = backlog.survey(self.tables, *line)
         self._room[line] -= 1
-        return self._room[line] >= 0
+        return self._room[line] >= ahead
 
     def _is_busy(self, task: Delegation) -> bool:
         lane, terms = _lane(task), self._terms(task.scope, task.target)
@@ -201,7 +222,7 @@ class Ledger:
         terms = self._terms(task.scope, task.target)
         if terms is None:
             return advance(task, Event.LOSE_TARGET, self.now)
-        if task.lane != (lane := task.thread if terms.per_thread else ""):
+        if task.lane not in (lane := task.thread if terms.per_thread else "", LOBBY):
             task = task._replace(lane=lane)
         return task if task.approved or terms.cost == "free" else advance(task, Event.HOLD, self.now)
 
@@ -211,7 +232,7 @@ class Ledger:
         (self.tables.insert if new else self.tables.update)(task)
         self.changes.append(task)
         self.has_news |= task.status not in (Status.DISPATCHING, Status.RUNNING)
-        if task.status is Status.WAITING:
+        if task.status is Status.WAITING and task.lane != LOBBY:
             self.lanes.add(_lane(task))
         return task
 

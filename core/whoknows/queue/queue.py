@@ -1,28 +1,26 @@
-"""The queue as its users see it."""
+"""The queue as its users see it. Each method checks its arguments, and leaves the work to one part."""
 
 import asyncio
 import logging
 import os
-import re
 import secrets
 import time
 from collections.abc import Callable, Container, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from contextvars import ContextVar, copy_context
-from dataclasses import replace
+from functools import partial
 from typing import Any, ParamSpec, Self, TypeVar
 
 from whoknows.errors import StoreError, UsageError
 from whoknows.plugins import Plugins
-from whoknows.queue.admission import Limits, is_too_large, new_task, objection, read_request
+from whoknows.queue import decisions, inboxes
+from whoknows.queue.admission import Limits, read_request
 from whoknows.queue.backlog import Backlog
-from whoknows.queue.dispatcher import Dispatcher, Origin
+from whoknows.queue.dispatcher import Dispatcher
+from whoknows.queue.intake import Chooser, Intake
 from whoknows.queue.keeper import Keeper
-from whoknows.queue.ledger import Ledger
-from whoknows.queue.request import Request, SourceTurn, check_name, identify
-from whoknows.queue.states import UNNAMED, Delegation, Event, Reason, Receipt, Status, allows
-from whoknows.queue.tables import Reads
+from whoknows.queue.lobby import Lobby
+from whoknows.queue.lookout import Lookout
+from whoknows.queue.request import SourceTurn, check_name
+from whoknows.queue.states import UNNAMED, Delegation, Event, Receipt, Status
 from whoknows.queue.target import Target
 from whoknows.store import open_database
 
@@ -30,11 +28,6 @@ log = logging.getLogger("whoknows")
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Chooser = Callable[[], str | None]
-
-# Not the loop's own pool: a chooser may wait for a selector, which needs that pool to resolve a host.
-_OFFLOAD = ThreadPoolExecutor(32, "whoknows-offload")
-_CALLERS_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("whoknows_loop", default=None)
 
 
 class Queue:
@@ -43,6 +36,8 @@ class Queue:
     Queues with the same `name` and store share their targets and work, across processes and
     restarts. Without a name, the targets are this object's alone, and waiting work dies with it.
     Nothing runs here before `start()` or a `with` block.
+
+    What a `guest` delegates must also pass the limits, vetoes and approvers of a queue that has the target.
     """
 
     def __init__(
@@ -53,16 +48,22 @@ class Queue:
         store: str | os.PathLike[str] | None = None,
         limits: Limits | None = None,
         plugins: Iterable[object] = (),
+        guest: bool = False,
     ) -> None:
         if name is not None:
             check_name(name, "A queue's name")
+        elif guest:
+            raise UsageError("A guest needs the name of the queue that it delegates to.")
         self.name, self.limits = name, limits or Limits()
         self._scope = name or UNNAMED + secrets.token_hex(8)
         hooks = Plugins(plugins)
-        self._dispatcher = Dispatcher(open_database(store), self._scope, hooks, self.limits)
-        self._keeper = Keeper(self._dispatcher)
-        self._commit, self._tables = self._dispatcher.commit, self._dispatcher.tables
-        self._backlog = Backlog(self.limits.backlog)
+        self._dispatcher = dispatcher = Dispatcher(open_database(store), self._scope, hooks, self.limits)
+        self._commit, self._tables = dispatcher.commit, dispatcher.tables
+        backlog = Backlog(self.limits.backlog)
+        self._lobby = Lobby(dispatcher, backlog)
+        self._keeper = Keeper(dispatcher, self._lobby)
+        self._intake = Intake(dispatcher, self._keeper, backlog, name=name, guest=guest)
+        self._lookout = Lookout(dispatcher, self._keeper)
         self._closed = False
         self.register(*targets)
 
@@ -70,13 +71,13 @@ class Queue:
 
     def register(self, *targets: Target) -> None:
         """Offer to run these targets' work in this process."""
-        names = list(self._dispatcher.targets)
+        names = set(self._dispatcher.targets)
         for target in targets:
             if not isinstance(target, Target):
                 raise UsageError(f"Pass each target as Target(name, run); got {type(target).__name__}.")
             if target.name in names:
                 raise UsageError(f"The target {target.name!r} is already registered with this queue.")
-            names.append(target.name)
+            names.add(target.name)
 
         if targets:
             lease = None if self.name else self.limits.lease
@@ -88,6 +89,10 @@ class Queue:
         """Withdraw a target for every process. Work that waits for it fails as `target_missing`."""
         self._dispatcher.targets.pop(name, None)
         self._commit(lambda ledger: ledger.retire(self._scope, name, Event.LOSE_TARGET))
+
+    def heed(self, plugins: Iterable[object]) -> None:
+        """Put guests' work to these plugins' vetoes too. A `Delegator` does this with its team's."""
+        self._lobby.heed(plugins)
 
     def start(self, thread: str | None = None) -> Self:
         """Run the registered targets' work from now on, beginning with what is waiting.
@@ -162,29 +167,10 @@ class Queue:
             )
         if ticket is not None:
             check_name(ticket, "A ticket")
-        request = read_request("" if callable(to) else to, task, context, then, options)
-        if is_too_large(request, self.limits):
-            return self._refused(Receipt("failed", identify(self.name, turn, None), reason=Reason.TOO_LARGE))
-        task_id = identify(self.name, turn, request)
-        reason = objection(turn, request, depth)
-        try:
-            if callable(to) and not reason:
-                asked = new_task(task_id, self._scope, turn, request, self.limits, time.time())
-                if known := self._tables.get(task_id) or self._tables.holder(asked._replace(ticket=ticket)):
-                    return known.receipt(duplicate=True)
-                request = replace(
-                    request, steps=(request.steps[0]._replace(to=to() or ""), *request.steps[1:])
-                )
-                reason = objection(turn, request, depth)
-            receipt = (
-                Receipt("failed", task_id, reason=reason)
-                if reason
-                else self._admit(task_id, turn, request, ticket)
-            )
-        except StoreError as error:
-            log.error("Task %.12s could not be stored. %s", task_id, error)
-            receipt = Receipt("failed", task_id, reason=Reason.QUEUE_PERSIST_FAILED)
-        return self._refused(receipt) if receipt.state == "failed" and not receipt.duplicate else receipt
+        first, choose = ("", to) if callable(to) else (to, None)
+        return self._intake.receive(
+            turn, read_request(first, task, context, then, options), choose, depth, ticket
+        )
 
     async def adelegate(self, to: str | Chooser, task: str, *, turn: SourceTurn, **details: Any) -> Receipt:
         """`delegate`, without blocking. Async targets then run in the caller's event loop."""
@@ -192,24 +178,13 @@ class Queue:
 
     async def offload(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a function that delegates on a thread, as if it had delegated from this event loop."""
-        self._dispatcher.loop = loop = asyncio.get_running_loop()
-
-        def call() -> T:
-            _CALLERS_LOOP.set(loop)
-            return function(*args, **kwargs)
-
-        return await loop.run_in_executor(_OFFLOAD, copy_context().run, call)
+        return await self._intake.offload(partial(function, *args, **kwargs))
 
     def wait(
         self, task_id: str, timeout: float | None = None, *, stop_for_approval: bool = False
     ) -> Delegation:
         """The task once it has finished, or as it stands after `timeout` seconds. It goes on regardless."""
-        task_id = self._prepare_to_wait(task_id)
-        # Watch before looking, so that a change between the two is not missed.
-        with self._dispatcher.waiters.watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
-            self._look_at(task_id)
-            return future.result(timeout)
-        return self._require(task_id)
+        return self._lookout.wait(task_id, timeout, stop_for_approval)
 
     async def await_task(
         self,
@@ -219,15 +194,7 @@ class Queue:
         stop_for_approval: bool = False,
     ) -> Delegation:
         """`wait`, without blocking."""
-        task_id = await asyncio.to_thread(self._prepare_to_wait, task_id)
-        with self._dispatcher.waiters.watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
-            await asyncio.to_thread(self._look_at, task_id)
-            return (
-                future.result()
-                if future.done()
-                else await asyncio.wait_for(asyncio.wrap_future(future), timeout)
-            )
-        return await asyncio.to_thread(self._require, task_id)
+        return await self._lookout.await_task(task_id, timeout, stop_for_approval)
 
     def is_busy(self, target: str) -> bool:
         """Whether a target has no room now or, for an inbox, holds work that it has not reported."""
@@ -250,23 +217,15 @@ class Queue:
 
     def collect(self, task_id: str) -> Delegation | None:
         """Give up a finished task's ticket. Of all callers in all processes, one gets the task."""
-        whole_id = self._require(task_id).task_id
+        whole_id = self._lookout.require(task_id).task_id
         return self._commit(lambda ledger: ledger.collect(whole_id))
 
     # Inboxes
 
     def take(self, inbox: str) -> Delegation | None:
         """The next task that waits for an inbox, now running. Each is given to one caller."""
-        self._check_inbox(inbox)
-
-        def take(ledger: Ledger) -> Delegation | None:
-            for lane in ledger.tables.waiting_lanes(self._scope, inbox):
-                while waiting := ledger.tables.next_in_line(lane, 1):
-                    if (task := ledger.take(*waiting)).status is Status.RUNNING:
-                        return task
-            return None
-
-        return self._commit(take)
+        self._open_inbox(inbox)
+        return self._commit(lambda ledger: inboxes.take(ledger, self._scope, inbox))
 
     def taken(self, inbox: str) -> list[Delegation]:
         """What an inbox has taken and not yet reported, oldest first."""
@@ -274,29 +233,17 @@ class Queue:
 
     def report(self, task_id: str, result: str, *, inbox: str) -> Delegation:
         """Store an inbox's result. Only the inbox that has the task may, and only once."""
-        self._check_inbox(inbox)
+        self._open_inbox(inbox)
         if not isinstance(result, str) or len(result) > self.limits.size:
             raise UsageError(f"A result must be text of up to {self.limits.size:,} characters.")
-        seen = self._require(task_id)
-
-        def report(ledger: Ledger) -> Delegation:
-            task = ledger.tables.get(seen.task_id) or seen
-            if (task.scope, task.target) != (self._scope, inbox):
-                raise UsageError(f"Cannot report task {task.task_id[:12]}: it is not with {inbox}.")
-            if reported := ledger.report(task, result):
-                return reported
-            raise UsageError(f"Cannot report task {task.task_id[:12]}: its status is {task.status}.")
-
-        return self._commit(report)
+        seen = self._lookout.require(task_id)
+        return self._commit(lambda ledger: inboxes.report(ledger, seen, result, self._scope, inbox))
 
     # Looking and deciding. These reach every task in the store, whichever queue it belongs to.
 
     def get(self, task_id: str) -> Delegation | None:
         """The task with this id, or with the only id that starts so."""
-        found = self._tables.starting_with(task_id) if re.fullmatch("[0-9a-f]{4,64}", task_id) else []
-        if len(found) > 1:
-            raise UsageError(f"Several task ids start with {task_id}. Give more of the id.")
-        return found[0] if found else None
+        return self._lookout.find(task_id)
 
     def tasks(
         self, *, name: str | None = None, status: str | None = None, limit: int | None = 100
@@ -335,67 +282,14 @@ class Queue:
         tasks = read_document(document, self.name, self.limits, time.time())
         return self._commit(lambda ledger: sum(map(ledger.adopt, tasks)))
 
-    def _admit(self, task_id: str, turn: SourceTurn, request: Request, ticket: str | None) -> Receipt:
-        origin = Origin(copy_context(), _CALLERS_LOOP.get())
-
-        def admit(ledger: Ledger) -> Receipt:
-            task = new_task(task_id, self._scope, turn, request, self.limits, ledger.now)
-            receipt = ledger.admit(task._replace(ticket=ticket) if ticket else task, self._backlog)
-            if ledger.changes and not self.name:
-                self._dispatcher.origins[task_id] = origin
-            return receipt
-
-        if not self.name:  # Its work lasts only as long as it is seen to be alive.
-            self._keeper.start()
-            self._keeper.renew()
-        return self._commit(admit, reads=Reads(request=(task_id, turn.run_id)))
-
-    def _check_inbox(self, name: str) -> None:
+    def _open_inbox(self, name: str) -> None:
         target = self._dispatcher.targets.get(name)
         if target is None or target.run:
             raise UsageError(f"{name!r} is not an inbox of this queue.")
-
-    def _refused(self, receipt: Receipt) -> Receipt:
-        self._dispatcher.plugins.emit("delegation.status", receipt.to_json() | {"status": "refused"})
-        return receipt
-
-    def _prepare_to_wait(self, task_id: str) -> str:
-        """Returns the whole id."""
+        # Its owner need not have started the queue, and guests' work must still be let in.
         self._keeper.start()
-        return task_id if len(task_id) == 64 else self._require(task_id).task_id
-
-    def _look_at(self, task_id: str) -> None:
-        self._dispatcher.notice(self._require(task_id))
-
-    def _require(self, task_id: str) -> Delegation:
-        if task := self.get(task_id):
-            return task
-        raise UsageError(f"No task has the id {task_id!r:.80}. Refused requests and old tasks are not kept.")
+        self._lobby.look([name])
 
     def _decide(self, task_id: str, event: Event, step: int | None = None) -> Delegation:
-        seen = self._require(task_id)
-
-        def decide(ledger: Ledger) -> Delegation:
-            task = ledger.tables.get(seen.task_id) or seen
-            if event is Event.CANCEL and not allows(task, event):
-                return task
-            if obstacle := _obstacle(ledger, task, event, step):
-                raise UsageError(f"Cannot {event.name.lower()} task {task.task_id[:12]}: {obstacle}.")
-            return ledger.apply(task, event)
-
-        return self._commit(decide)
-
-
-def _obstacle(ledger: Ledger, task: Delegation, event: Event, step: int | None) -> str | None:
-    if not allows(task, event):
-        return f"its status is {task.status}" + (f" ({task.reason})" if task.state == "failed" else "")
-    if step not in (None, task.step):
-        return "it has moved on to another step"
-    if event is Event.RETRY:
-        if task.slot is not None:
-            return "its last attempt has not stopped yet"
-        if not task.request.steps[0].task:
-            return "it was imported without its text"
-        if not ledger.tables.terms(task.scope, task.target):
-            return f"its target {task.target} is gone"
-    return None
+        seen = self._lookout.require(task_id)
+        return self._commit(lambda ledger: decisions.decide(ledger, seen, event, step))

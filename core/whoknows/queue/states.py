@@ -82,6 +82,10 @@ class Event(StrEnum):
     LOSE_SOURCE = auto()
     LOSE_TARGET = auto()
     RETRY = auto()
+    # A host's refusals of a guest's work, which is stored by then.
+    REFUSE_SIZE = auto()
+    REFUSE_NUMBER = auto()
+    VETO = auto()
 
 
 Row = dict[Event, tuple[Status, Reason | None]]
@@ -90,6 +94,9 @@ _NOT_STARTED: Row = {
     Event.CANCEL: (Status.FAILED, Reason.CANCELLED),
     Event.LOSE_SOURCE: (Status.FAILED, Reason.SOURCE_TURN_FAILED),
     Event.LOSE_TARGET: (Status.FAILED, Reason.TARGET_MISSING),
+    Event.REFUSE_SIZE: (Status.FAILED, Reason.TOO_LARGE),
+    Event.REFUSE_NUMBER: (Status.FAILED, Reason.TOO_MANY),
+    Event.VETO: (Status.FAILED, Reason.NO_TARGET),
 }
 _STARTED: Row = {
     Event.REQUEUE: (Status.WAITING, Reason.ACCEPTED),
@@ -133,6 +140,7 @@ TRANSITIONS: dict[Status, Row] = {
 _STATES: dict[Status, State] = {Status.COMPLETED: "completed", Status.FAILED: "failed"}
 
 UNNAMED = "\t"  # Starts the scope of an unnamed queue. No name can, since names are printable.
+LOBBY = "\t"  # The lane of guests' work that no host has let in yet. Nor can a thread have this name.
 
 
 class Delegation(NamedTuple):
@@ -161,7 +169,7 @@ class Delegation(NamedTuple):
     slot: int | None
     """The unit of capacity in use. Cancelled work keeps it until it has really stopped."""
     claim: str | None
-    """Known only to the worker that holds the slot. No other may write a result."""
+    """Known only to the worker that holds the slot or, in the lobby, the task. No other may settle it."""
     renewed_at: float | None
     lease_until: float | None
     ticket: str | None

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from whoknows.queue import rows
-from whoknows.queue.states import Delegation, Reason, Status
+from whoknows.queue.states import LOBBY, Delegation, Reason, Status
 from whoknows.queue.target import Target
 from whoknows.store import Database, Row, Transaction
 
@@ -33,6 +33,13 @@ _LINE = {
 _SLOTS = "FROM delegations WHERE scope = ? AND target = ? AND lane = ? AND slot IS NOT NULL"
 _OWED = "scope = ? AND source = ? AND thread = ? AND ticket IS NOT NULL"
 _TERMS = "SELECT cost, capacity, per_thread, retry_safe FROM targets WHERE scope = ? AND name = ?"
+_WITH_GUESTS = "SELECT name FROM targets t WHERE scope = ? AND ({})".format(
+    " OR ".join(
+        "(SELECT 1 FROM delegations WHERE scope = t.scope AND target = t.name"
+        f" AND status = '{status}' AND lane = ? LIMIT 1) = 1"
+        for status in _LINE
+    )
+)
 
 
 class Terms(NamedTuple):
@@ -97,12 +104,16 @@ class Tables(ABC):
     # Lines
 
     def waiting_lanes(self, scope: str, target: str) -> Iterator[Lane]:
-        """One index lookup a lane, however many tasks wait in each."""
+        """One index lookup a lane, however many tasks wait in each. The lobby is no line, and is left out."""
         first = f"SELECT min(lane) FROM delegations WHERE {_LINE[Status.WAITING]}"
         [(lane,)] = self._execute(first, [scope, target])
         while lane is not None:
-            yield scope, target, lane
+            if lane != LOBBY:
+                yield scope, target, lane
             [(lane,)] = self._execute(f"{first} AND lane > ?", [scope, target, lane])
+
+    def targets_with_guests(self, scope: str) -> list[str]:
+        return [name for (name,) in self._execute(_WITH_GUESTS, [scope, LOBBY, LOBBY])]
 
     def census(self, lane: Lane, status: Status) -> tuple[int, int]:
         """How many tasks are in a line, and how many of its lane's slots are taken."""
@@ -185,6 +196,12 @@ class OpenTables(Tables):
             self._unprecedented.clear()
         (self._inserts if task.task_id in self._inserts else self._updates)[task.task_id] = task
 
+    def update_limits(self, task: Delegation) -> None:
+        self._transaction.execute(
+            "UPDATE delegations SET max_attempts = ?, max_age = ?, keep_for = ? WHERE task_id = ?",
+            [task.max_attempts, task.max_age, task.keep_for, task.task_id],
+        )
+
     def flush(self) -> None:
         if updates := self._updates.values():
             self._transaction.execute_many(
@@ -215,6 +232,13 @@ class OpenTables(Tables):
         return self._select(
             f"{where} ORDER BY lane, seq LIMIT ? FOR UPDATE SKIP LOCKED", *lane, lane[-1], thread, count
         )
+
+    def unreserved_guests(self, scope: str, target: str, now: float) -> list[Delegation]:
+        """The oldest in the lobby that no living process is ruling on."""
+        where = "lane BETWEEN ? AND ? AND (claim IS NULL OR lease_until <= ? OR renewed_at > ?)"
+        order = "ORDER BY lane, seq LIMIT ? FOR UPDATE SKIP LOCKED"
+        values = scope, target, LOBBY, LOBBY, now, now + CLOCK_SLACK, BATCH
+        return [t for line in _LINE.values() for t in self._select(f"{line} AND {where} {order}", *values)]
 
     def not_started(self, scope: str, target: str) -> list[Delegation]:
         return [task for line in _LINE.values() for task in self._select(f"{line} FOR UPDATE", scope, target)]

@@ -1,0 +1,167 @@
+"""A guest's work is bound by the rules of the queue that has its target."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from stores import eventually
+from whoknows import Team, UsageError, hookimpl
+from whoknows.delegation import Delegator
+from whoknows.queue import Queue, Target
+from whoknows_testing import NoEncoder
+
+
+class Approver:
+    def __init__(self, answer):
+        self.answer, self.asked = answer, []
+
+    @hookimpl
+    def whoknows_approve(self, job):
+        self.asked.append(job.task)
+        return self.answer() if callable(self.answer) else self.answer
+
+
+class NoSecrets:
+    @hookimpl
+    def whoknows_veto(self, turn):
+        return "secret" in turn.request.text
+
+
+def done(job):
+    return "done"
+
+
+FREE, PAID = Target("ledger", done), Target("ledger", done, cost="metered")
+
+
+@pytest.fixture
+def host(make_queue):
+    return lambda *targets, **options: make_queue(*targets, name="support", **options)
+
+
+@pytest.fixture
+def guest(host):
+    return host(guest=True)
+
+
+@pytest.fixture
+def send(guest, turn):
+    return lambda task="a", **details: guest.delegate("ledger", task, turn=turn, **details).task_id
+
+
+def outcome(queue, task_id):
+    task = queue.wait(task_id, stop_for_approval=True)
+    return task.result or task.reason
+
+
+def test_a_guest_needs_a_name():
+    with pytest.raises(UsageError, match="needs the name"):
+        Queue(guest=True)
+
+
+def test_the_hosts_limits_replace_the_guests(host, send):
+    queue = host(FREE, limits={"size": 20, "steps": 1, "attempts": 7, "age": 600, "keep": 60})
+    assert outcome(queue, send("x" * 20)) == outcome(queue, send(then=[("ledger", "b")])) == "too_large"
+    task = queue.wait(send())
+    assert (task.result, task.max_attempts, task.max_age) == ("done", 7, 600)
+    assert task.expires_at == task.updated_at + 60
+
+
+def test_work_that_is_too_old_for_the_host_does_not_run(host, send):
+    queue = host(FREE, start=False, limits={"age": 1e-6})
+    task_id = send()
+    assert outcome(queue.start(), task_id) == "max_age_exceeded"
+
+
+def test_the_oldest_work_fills_the_hosts_line_and_the_rest_is_refused(host, send):
+    queue = host(FREE, start=False, limits={"backlog": 2})
+    ids = [send(task) for task in "abcd"]
+    assert [outcome(queue.start(), each) for each in ids] == ["done", "done", "too_many", "too_many"]
+
+
+def test_a_guests_own_backlog_counts_the_line_and_the_lobby(host, turn):
+    queue, guest = host(FREE, start=False), host(guest=True, limits={"backlog": 3})
+    queue.delegate("ledger", "own", turn=turn)
+    assert [guest.delegate("ledger", task, turn=turn).reason for task in "abc"][1:] == [
+        "accepted",
+        "too_many",
+    ]
+
+
+def test_guests_share_the_targets_capacity(host, send, gate, turn):
+    queue = host(ledger=gate)
+    queue.delegate("ledger", "own", turn=turn)
+    gate.started()
+    task_id = send()
+    eventually(lambda: queue.get(task_id).lane == "")
+    assert queue.get(task_id).status == "waiting"
+    gate.open()
+    assert outcome(queue, task_id) == "did a"
+
+
+def test_a_veto_binds_a_retry_too(host, guest, send):
+    queue = host(FREE, plugins=[NoSecrets()])
+    task_id = send("a secret")
+    assert (outcome(queue, task_id), outcome(queue, send())) == ("no_target", "done")
+    guest.retry(task_id)
+    assert outcome(queue, task_id) == "no_target"
+
+
+def test_the_veto_of_a_delegators_team_binds(host, send):
+    queue = host(FREE, start=False)
+    with Team({"ledger": "Refunds"}, store=":memory:", plugins=[NoEncoder(), NoSecrets()]) as team:
+        Delegator(team, queue)
+        assert outcome(queue.start(), send("a secret")) == "no_target"
+
+
+@pytest.mark.parametrize(
+    ("answer", "alone", "after_a_yes"),
+    [
+        (True, "done", "done"),
+        (None, "awaiting_approval", "done"),
+        (False, "approval_denied", "approval_denied"),
+        (lambda: 1 / 0, "approval_unavailable", "approval_unavailable"),
+    ],
+)
+def test_the_hosts_approver_is_asked_once_even_after_a_yes(host, guest, send, answer, alone, after_a_yes):
+    approver = Approver(answer)
+    queue = host(PAID, start=False, plugins=[approver])
+    ids = send("a"), guest.approve(send("b")).task_id
+    assert [outcome(queue.start(), each) for each in ids] == [alone, after_a_yes]
+    assert sorted(approver.asked) == ["a", "b"]
+
+
+def test_a_slow_approver_holds_the_work_against_a_yes_and_other_workers(host, guest, send):
+    decided = threading.Event()
+    approver = Approver(lambda: not decided.wait(30))
+    queue, _ = (host(PAID, plugins=[approver], limits={"lease": 3}) for _ in range(2))
+    task_id = send()
+    eventually(lambda: approver.asked)
+    reserved = guest.approve(task_id)
+    eventually(lambda: guest.get(task_id).lease_until > reserved.lease_until)
+    decided.set()
+    assert (queue.wait(task_id).reason, approver.asked) == ("approval_denied", ["a"])
+
+
+def test_another_worker_takes_over_from_one_that_died_while_ruling(host, send):
+    dead = host(FREE, start=False)
+    task_id = send()
+    assert dead._commit(lambda ledger: ledger.reserve("support", "ledger", 0.01))
+    assert outcome(host(FREE), task_id) == "done"
+
+
+def test_an_inbox_gets_only_what_passes(host, send):
+    queue = host(Target("ledger", None), start=False, plugins=[NoSecrets()])
+    vetoed, allowed = send("a secret"), send()
+    with pytest.raises(UsageError, match="failed"):
+        queue.report(vetoed, "done", inbox="ledger")
+    assert (queue.take("ledger").task_id, queue.take("ledger")) == (allowed, None)
+
+
+def test_an_export_does_not_let_work_in(host, guest, send):
+    host(FREE, start=False)
+    task_id = send("a secret")
+    with closing(Queue([FREE], name="support", store=":memory:", plugins=[NoSecrets()])) as queue:
+        queue.load(guest.export())
+        assert outcome(queue.start(), task_id) == "no_target"
