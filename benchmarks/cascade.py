@@ -4,6 +4,7 @@ import gzip
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from random import Random
 from statistics import fmean
 from typing import Annotated, Any
 
@@ -31,9 +32,9 @@ class Result:
         return cls(called, task[f"{called[-1]}_right"])
 
 
-def play(tasks: Sequence[Task], worth: float | None, *, noticed: bool) -> list[Result]:
+def play(tasks: Sequence[Task], budget: float | None, *, noticed: bool) -> list[Result]:
     """From a cold store. The team is told how each call went, and nothing of a member that was not called."""
-    cascade, results = Cascade(COSTS, worth=worth, tries=2 if noticed else 1), []
+    cascade, results = Cascade(COSTS, budget=budget, tries=2 if noticed else 1), []
     members = dict.fromkeys(COSTS, "Answers exam questions")
     with Team(members, store=":memory:", plugins=[cascade, CACHE]) as team:
         for number, task in enumerate(tasks):
@@ -56,13 +57,16 @@ def play(tasks: Sequence[Task], worth: float | None, *, noticed: bool) -> list[R
 def main(
     data: DataFolder,
     noticed: Annotated[
-        list[float] | None, typer.Option(help="A worth at which to play. May be repeated.")
+        list[float] | None, typer.Option(help="A budget at which to play. May be repeated.")
     ] = None,
     unnoticed: Annotated[list[float] | None, typer.Option(help="Likewise, with no second try.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Shuffle the tasks.")] = None,
     limit: Annotated[int | None, typer.Option(min=100, help="Stop after so many tasks.")] = None,
 ) -> None:
     """Play the cascade beside the fixed policies."""
     tasks = [*map(json.loads, gzip.decompress((data / "cascade.jsonl.gz").read_bytes()).splitlines())][:limit]
+    if seed is not None:
+        Random(seed).shuffle(tasks)
     cheap, strong = ([Result.of(task, name) for task in tasks] for name in COSTS)
     climbing = [Result.of(task, "cheap", *["strong"] * (not task["cheap_right"])) for task in tasks]
 
@@ -82,10 +86,12 @@ def main(
 
     def rows() -> Iterator[list[str]]:
         yield from (row("cheap", cheap), row("strong", strong), row("cheap first, always climb", climbing))
-        for worth in noticed or ([] if unnoticed else [17, 18]):
-            yield row(f"noticed, worth {worth:g}", play(tasks, worth, noticed=True), climbing)
-        for worth in unnoticed or ([] if noticed else [65, 75, 90]):
-            yield row(f"unnoticed, worth {worth:g}", play(tasks, worth, noticed=False), strong)
+        if not noticed and not unnoticed:
+            yield row("noticed, no budget", play(tasks, None, noticed=True), climbing)
+        for budget in noticed or ([] if unnoticed else [3, 3.5]):
+            yield row(f"noticed, budget {budget:g}", play(tasks, budget, noticed=True), climbing)
+        for budget in unnoticed or ([] if noticed else [2.5, 4, 5.5]):
+            yield row(f"unnoticed, budget {budget:g}", play(tasks, budget, noticed=False), strong)
 
     print_table(
         f"{len(tasks):,} tasks. Cost is a share of the strong model's.",

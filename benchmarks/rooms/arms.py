@@ -60,7 +60,6 @@ ARMS = {
     "+ referral": Arm(lambda names: rules(quorum=len(names) // 2 + 1), learns=True, refers=True),
     "+ offers": Arm(lambda _: [*rules(), Offers()], learns=True),
     "+ knows": Arm(lambda _: [*rules(), Knows()], learns=True),
-    "+ knows, opening of 14": Arm(lambda _: [*rules(opening=14), Knows()], learns=True),
     "room()": Arm(lambda _: room(), learns=True),
 }
 

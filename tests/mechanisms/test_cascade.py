@@ -46,6 +46,25 @@ def test_a_member_is_skipped_only_where_it_has_failed(make):
     assert team.route([user("Spell word 99")]).member == "small"
 
 
+def test_a_budget_is_kept_and_spent_where_the_dear_member_helps(make):
+    costs, called = {"small": 1, "large": 10}, {"Prove theorem": [], "Spell word": [], "Name colour": []}
+    team = make(Cascade(costs, budget=4, tries=1), members=dict.fromkeys(costs, ""))
+    for number in range(80):
+        for kind, members in called.items():
+            team.ruling([user(f"{kind} {number}")])  # Looking costs nothing.
+            decision = team.route([user(f"{kind} {number}")])
+            team.feedback(decision, right=kind != "Prove theorem" or decision.member == "large")
+            members.append(decision.member)
+    assert 3.5 < sum(costs[name] for members in called.values() for name in members) / 240 <= 4
+    assert [members[-20:] for members in called.values()] == [["large"] * 20, ["small"] * 20, ["small"] * 20]
+
+
+@pytest.mark.parametrize("options", [{"budget": 0.5}, {"budget": 4, "worth": 50}, {"budget": "4"}])
+def test_a_budget_that_cannot_work_is_refused(options):
+    with pytest.raises(UsageError, match="budget"):
+        Cascade(COSTS, **options)
+
+
 def test_other_members_keep_their_work(make):
     team = make(Cascade({"forge": 1, "quill": 5}), selector=Script("ledger"))
     assert team.route([user("Invoices and refunds, please")]).member == "ledger"

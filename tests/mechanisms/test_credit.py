@@ -17,6 +17,16 @@ def test_the_cited_member_is_heard_first_until_it_takes_a_position(make, cite):
     assert team.route([user(OTHER)]).member == "boss"
 
 
+def test_a_large_team_asks_its_expert_again_and_for_a_position_only_if_it_went_unheeded(make, cite):
+    team = cite(make(Knows(), members=dict.fromkeys(["boss", "quill", *"abcd"], "")), "quill", AUDIT)
+    chat = [user(AUDIT)]
+    while "fact" in (decision := team.route(chat)).briefing:
+        chat.append(says(decision.member, f"Site S-{len(chat)}00 was skipped."))
+    assert [message["name"] for message in chat[1:]] == ["quill"] * 3 and decision.member == "quill"
+    heeded = says("a", "Nobody could trust the results without S-100. I back a new audit.")
+    assert team.ruling([*chat, heeded]) is None
+
+
 def test_picks_and_talk_earn_no_credit(make):
     team = make(Knows())
     for number in range(6):

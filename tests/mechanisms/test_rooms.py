@@ -2,7 +2,7 @@ import pytest
 
 from chat import MEMBERS, calls, result, says, user
 from whoknows import Reason, UsageError
-from whoknows.mechanisms import Dissent, FairShare, Opening, Quorum, room
+from whoknows.mechanisms import Dissent, FairShare, Opening, Quorum, Thresholds, room
 
 TASK = user("Should we sign with Alder or Birch?")
 
@@ -11,27 +11,25 @@ def backing(**options):
     return [says(name, f"I back {option}.") for name, option in options.items()]
 
 
-def test_the_opening_asks_everyone_for_evidence_and_then_yields_to_the_selector(make):
-    team, chat = make(Opening()), [TASK]
-    for number in range(len(MEMBERS)):
-        decision = team.route(chat)
-        assert decision.reason is Reason.RULE and "Do not take a position" in decision.briefing
-        chat.append(says(decision.member, f"Delivery takes {number} days."))
-    assert {message["name"] for message in chat[1:]} == set(MEMBERS)
-    assert not team.selector.prompts
-    after = team.route(chat)
-    assert (after.reason, after.briefing) == (Reason.SELECTOR, "")
+@pytest.mark.parametrize(("size", "heard"), [(2, 2), (5, 3), (7, 7), (12, 10)])
+def test_the_opening_asks_for_evidence_and_then_yields_to_the_selector(make, size, heard):
+    team, chat = make(Opening(), members=dict.fromkeys(["boss", *"abcdefghijk"][:size], "")), [TASK]
+    while (decision := team.route(chat)).reason is Reason.RULE:
+        assert "Do not take a position" in decision.briefing
+        chat.append(says(decision.member, f"Delivery takes {len(chat)} days."))
+    assert len({message["name"] for message in chat[1:]}) == len(chat[1:]) == heard
+    assert (decision.reason, decision.briefing, len(team.selector.prompts)) == (Reason.SELECTOR, "", 1)
+
+
+def test_whoever_another_mechanism_puts_first_is_asked_for_evidence_too(make, cite):
+    team = cite(make(Opening(), Thresholds()), "forge", TASK["content"])
+    decision = team.route([TASK])
+    assert "specialist" in decision.notes[-1] and "Do not take a position" in decision.briefing
 
 
 def test_a_large_team_does_not_always_open_with_the_same_member(make):
     team = make(Opening())
     assert len({team.route([TASK], conversation=str(number)).member for number in range(12)}) > 2
-
-
-def test_a_room_opens_with_evidence_only_if_it_is_too_large_to_poll(make):
-    large = make(*room(), members=dict.fromkeys("abcdef", ""))
-    assert "Do not take a position" in large.route([TASK]).briefing
-    assert "I back" in make(*room()).route([TASK]).briefing
 
 
 def test_a_rule_is_bound_by_eligibility_and_leaves_a_tool_user_alone(make):
@@ -53,6 +51,15 @@ def test_a_quorum_ends_the_discussion_once_all_are_polled(make):
     )
     assert team.route(chat).member == "boss"
     assert team.route([*chat, user("And for next year?")], can_finish=True).member
+
+
+def test_a_member_whose_evidence_was_taken_up_is_polled_only_if_the_quorum_needs_it(make):
+    team = make(Quorum())
+    chat = [TASK, says("quill", "Filing K-107 shows that Alder is insolvent.")]
+    chat += [says("ledger", "Nobody in their right mind could sign after K-107. I back Birch.")]
+    assert team.ruling([*chat, *backing(forge="Birch", boss="Birch")]).member is None
+    assert team.ruling([*chat, *backing(forge="Birch", boss="Alder")]).member == "quill"
+    assert team.ruling([*chat[:2], *backing(ledger="Birch", forge="Birch", boss="Birch")]).member == "quill"
 
 
 def test_a_member_has_one_vote_and_may_change_it(make):
@@ -91,6 +98,16 @@ def test_a_dissenter_is_heard_and_the_majority_asked_again(make):
     while (decision := team.route(chat, can_finish=True)).member:
         chat.append(says(decision.member, "That changes things. I back Birch."))
     assert decision.notes[-1].endswith("back birch")
+
+
+def test_one_unmoved_member_spares_the_others_and_the_hearings_run_out(make):
+    team = make(Quorum(), Dissent(turns=2))
+    chat = [TASK, *backing(ledger="Alder", forge="Alder", boss="Alder", quill="Birch")]
+    while (decision := team.route(chat, can_finish=True)).member:
+        option = "Birch" if decision.member == "quill" else "Alder"
+        chat.append(says(decision.member, f"Point {len(chat)}. I back {option}."))
+    assert [message["name"] == "quill" for message in chat[5:]] == [True, False, True, False]
+    assert decision.notes[-1] == "3 of 4 members back alder"
 
 
 def test_a_dominant_member_loses_the_floor(make):

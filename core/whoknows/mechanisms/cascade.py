@@ -7,6 +7,7 @@ from whoknows.fold.prose import read_prose
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import Claim
 from whoknows.mechanisms.discussion import waiting
+from whoknows.mechanisms.purse import Purse
 
 _WORTH = 20  # times the dearest call: enough to climb whenever there is hope
 _OURS = 0.9  # of the directory's scores, for a request to be the cascade's and not another member's
@@ -18,14 +19,30 @@ class Cascade:
     Args:
         costs: What a call to each of those members costs, in any unit.
         worth: What a right answer is worth in that unit. By default, twenty of the dearest calls.
+        budget: What a request may cost on average, in place of `worth`.
         tries: The most members to try on one request. Pass 1 if a wrong answer would go unnoticed.
     """
 
-    def __init__(self, costs: Mapping[str, float], *, worth: float | None = None, tries: int = 3) -> None:
+    def __init__(
+        self,
+        costs: Mapping[str, float],
+        *,
+        worth: float | None = None,
+        budget: float | None = None,
+        tries: int = 3,
+    ) -> None:
         if not isinstance(costs, Mapping) or len(costs) < 2:
             raise UsageError("A cascade needs the costs of at least two members: {'small': 1, 'large': 10}.")
         self._costs = {name: checks.amount(cost, f"The cost of {name}") for name, cost in costs.items()}
-        self._worth = _WORTH * max(costs.values()) if worth is None else checks.amount(worth, "worth")
+        cheapest, dearest = min(costs.values()), max(costs.values())
+        self._worth = _WORTH * dearest if worth is None else checks.amount(worth, "worth")
+        if budget is not None and worth is not None:
+            raise UsageError("A budget sets the worth, so pass only one of them.")
+        if budget is not None and checks.amount(budget, "budget") < cheapest:
+            raise UsageError(
+                f"A budget of {budget} cannot pay for the cheapest call, which costs {cheapest}."
+            )
+        self._purse = None if budget is None else Purse(budget, dearest)
         self._tries = checks.count(tries, "tries")
 
     @hookimpl
@@ -46,9 +63,16 @@ class Cascade:
         )
         if ladder and len(tried) < self._tries:
             rungs = [(self._costs[name], standing.chance(name, request.text)) for name in ladder]
-            values = _values(rungs, self._worth, self._tries - len(tried))
+            worth = self._purse.worth if self._purse else self._worth
+            values = _values(rungs, worth, self._tries - len(tried))
             if not tried or max(values) > 0:  # Every request gets one try.
                 yield Claim.CASCADE.by(ladder[values.index(max(values))])
+
+    @hookimpl(specname="whoknows_brief")
+    def whoknows_pay(self, member: str, turn: Turn, bid: Bid | None) -> None:
+        """A bid may lose, or be only looked at. This hook is told of the one that won."""
+        if self._purse and Claim.CASCADE.won(bid) and (unsettled := self._unsettled(turn)):
+            self._purse.pay(self._costs[member], is_first_try=not unsettled[1])
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:

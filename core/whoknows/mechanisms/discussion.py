@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from whoknows import Message, Turn
+from whoknows import Kind, Message, Turn
 from whoknows.fold.prose import read_prose, words_of
+from whoknows.fold.reader import read_traces
 from whoknows.fold.transcript import digest
 
 PANEL = 5
@@ -53,6 +54,15 @@ def least_heard(turn: Turn, names: Iterable[str]) -> str:
 def positions(turn: Turn) -> dict[str, str]:
     """What each member last backed."""
     return {str(each.speaker): option for each in statements(turn) if (option := position_in(each.text))}
+
+
+def cited(turn: Turn) -> set[str | None]:
+    """The members on whose words a colleague has rested its position."""
+    votes = (each for each in statements(turn) if position_in(each.text))
+    traces = (trace for vote in votes for trace in read_traces(turn.until(turn.messages.index(vote))))
+    return {
+        each.message.speaker for each in traces if each.kind is Kind.CITATION and each.message in turn.replies
+    }
 
 
 @lru_cache(maxsize=1024)

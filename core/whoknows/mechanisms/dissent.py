@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
@@ -10,7 +11,7 @@ from whoknows.mechanisms.discussion import least_heard, position_in, positions, 
 
 
 class Dissent:
-    """Asks the minority for its evidence, and then has the majority think again.
+    """Asks the minority for its evidence, and then asks the majority again until one of them is unmoved.
 
     Args:
         turns: How many turns the minority gets on one request, between them.
@@ -24,14 +25,11 @@ class Dissent:
         backed = positions(turn)
         if not (decided := [name for name in waiting(turn, scores) if name in backed]):
             return
-        [(leader, _)] = Counter(backed.values()).most_common(1)
-        hearings = _further_turns(turn)[: self._turns]
-        if len(hearings) < self._turns and (minority := [name for name in decided if backed[name] != leader]):
+        hearings, leader = _hearings(turn), _leader(backed)
+        if unasked := [name for name in decided if name in hearings.to_ask_again]:
+            yield Claim.SECOND_THOUGHTS.by(least_heard(turn, unasked))
+        elif hearings.count < self._turns and (minority := [n for n in decided if backed[n] != leader]):
             yield Claim.DISSENT.by(least_heard(turn, minority))
-        elif hearings:
-            since = {each.speaker for each in statements(turn) if each.number >= hearings[-1]}
-            if majority := [name for name in decided if backed[name] == leader and name not in since]:
-                yield Claim.SECOND_THOUGHTS.by(least_heard(turn, majority))
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:
@@ -40,12 +38,27 @@ class Dissent:
         return ASK_FOR_POSITION if Claim.SECOND_THOUGHTS.won(bid) else None
 
 
-def _further_turns(turn: Turn) -> list[int]:
-    """The numbers of the messages from members who had already taken a position."""
-    decided, numbers = set[str | None](), []
+@dataclass
+class _Hearings:
+    count: int = 0
+    to_ask_again: set[str] = field(default_factory=set)
+    """Who was in the majority at the last hearing, and may yet be moved by it."""
+
+
+def _hearings(turn: Turn) -> _Hearings:
+    """Replays the discussion, in which a hearing is any turn of a member who was then in the minority."""
+    hearings, backed = _Hearings(), dict[str, str]()
     for message in statements(turn):
-        if message.speaker in decided:
-            numbers.append(message.number)
-        elif position_in(message.text):
-            decided.add(message.speaker)
-    return numbers
+        name = str(message.speaker)
+        option = position_in(message.text) or backed.get(name)
+        if name in hearings.to_ask_again:
+            hearings.to_ask_again -= hearings.to_ask_again if option == backed[name] else {name}
+        elif name in backed and backed[name] != (leader := _leader(backed)):
+            hearings = _Hearings(hearings.count + 1, {each for each in backed if backed[each] == leader})
+        if option:
+            backed[name] = option
+    return hearings
+
+
+def _leader(backed: Mapping[str, str]) -> str:
+    return Counter(backed.values()).most_common(1)[0][0]

@@ -6,19 +6,25 @@ from whoknows import Bid, Standing, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
-from whoknows.mechanisms.discussion import PANEL, positions, turns_taken, waiting
+from whoknows.mechanisms.discussion import PANEL, cited, positions, turns_taken, waiting
 from whoknows.mechanisms.recall import PerRequest
+
+# A small team's poll still finds a fact that the opening missed. A large team's reaches too few, so it
+# follows fainter leads, and asks its best credited member again.
+_EXPERTS, _EXPERTS_OF_MANY = 2, 4
+_FAINT = KNOWN / 2
+_HEARINGS_OF_MANY = 3
 
 
 class Knows(EarnsCredit):
-    """Asks the best credited members first for their facts, and first for their positions.
+    """Asks the best credited members first for their facts, and lets no room end while one is unheeded.
 
     Args:
-        experts: How many members may be favoured on one request.
+        experts: How many members may be favoured on one request. By default two, or four in a large team.
     """
 
-    def __init__(self, *, experts: int = 2) -> None:
-        self._most = checks.count(experts, "experts")
+    def __init__(self, *, experts: int | None = None) -> None:
+        self._most = None if experts is None else checks.count(experts, "experts")
         # Credit is read once, or the discussion itself would make experts of those who spoke early.
         self._credit: PerRequest[Mapping[str, float]] = PerRequest()
 
@@ -28,11 +34,18 @@ class Knows(EarnsCredit):
             return
         credit = self._credit.get(standing, turn, lambda: standing.credit(task.text))
         taken, decided = turns_taken(turn), positions(turn)
-        # A fact that is missed now can still turn a small team's vote. A large team's is slow to turn.
-        hearings = 1 if len(turn.members) <= PANEL else 2
-        for name in sorted(credit, key=credit.__getitem__, reverse=True)[: self._most]:
-            if credit[name] >= KNOWN and name not in decided and taken[name] <= hearings:
-                yield (Claim.KNOWS if taken[name] < hearings else Claim.EXPERT_VOTE).by(name, credit[name])
+        is_large = len(turn.members) > PANEL
+        best = sorted(credit, key=credit.__getitem__, reverse=True)[
+            : self._most or (_EXPERTS_OF_MANY if is_large else _EXPERTS)
+        ]
+        for name in best:
+            if name in decided or credit[name] < (_FAINT if is_large else KNOWN):
+                continue
+            hearings = _HEARINGS_OF_MANY if is_large and name == best[0] else 1
+            if taken[name] < hearings:
+                yield Claim.KNOWS.by(name, credit[name])
+            elif taken[name] == hearings and credit[name] >= KNOWN and name not in cited(turn):
+                yield Claim.EXPERT_VOTE.by(name, credit[name])
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:

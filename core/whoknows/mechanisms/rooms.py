@@ -6,9 +6,19 @@ from collections.abc import Iterator, Mapping
 from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
-from whoknows.mechanisms.discussion import PANEL, least_heard, positions, turns_taken, waiting
+from whoknows.mechanisms.discussion import (
+    PANEL,
+    cited,
+    least_heard,
+    positions,
+    statements,
+    turns_taken,
+    waiting,
+)
 from whoknows.mechanisms.dissent import Dissent
 from whoknows.mechanisms.knows import Knows
+from whoknows.mechanisms.lines import Lines
+from whoknows.mechanisms.offers import Offers
 
 _LONGEST_OPENING = 10
 _POLLED_UNTIL = 3  # turns, after which a member who names no option is left to the selector
@@ -19,25 +29,30 @@ class Opening:
     """Asks members for evidence, the least heard first, before anyone takes a position.
 
     Args:
-        turns: How long the opening lasts. By default a turn for each member, and at most ten.
-        smallest_team: A team with fewer members has no opening.
+        turns: How long the opening lasts. By default a turn for each member, and at most ten. A team of up
+            to five hears only a majority, since its poll will find the rest if they disagree.
     """
 
-    def __init__(self, turns: int | None = None, *, smallest_team: int = 1) -> None:
-        self._smallest_team = checks.count(smallest_team, "smallest_team")
+    def __init__(self, turns: int | None = None) -> None:
         self._turns = None if turns is None else checks.count(turns, "An opening's turns")
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         taken = turns_taken(turn)
         due = [name for name in waiting(turn, scores) if self._turns or not taken[name]]
-        is_held = len(turn.members) >= self._smallest_team
-        if is_held and due and taken.total() < (self._turns or _LONGEST_OPENING):
+        if due and self._is_open(turn):
             yield Claim.OPENING.by(least_heard(turn, due))
 
     @hookimpl
-    def whoknows_brief(self, bid: Bid | None) -> str | None:
-        return ASK_FOR_EVIDENCE if Claim.OPENING.won(bid) else None
+    def whoknows_brief(self, turn: Turn, bid: Bid | None) -> str | None:
+        """A member that another mechanism puts first must not start the voting either."""
+        outranks = bid and bid.strength >= Claim.OPENING
+        return ASK_FOR_EVIDENCE if outranks and self._is_open(turn) else None
+
+    def _is_open(self, turn: Turn) -> bool:
+        size = len(turn.members)
+        usual = size // 2 + 1 if size <= PANEL else min(size, _LONGEST_OPENING)
+        return len(statements(turn)) < (self._turns or usual)
 
 
 class Quorum:
@@ -54,9 +69,13 @@ class Quorum:
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         decided, taken = positions(turn), turns_taken(turn)
         due = [name for name in waiting(turn, scores) if name not in decided and taken[name] < _POLLED_UNTIL]
+        if not due or ((is_agreed := self.whoknows_stop(turn)) and len(decided) >= PANEL):
+            return
         # The poll goes on past a quick majority, or the one member who knows better would not be asked.
-        if due and (len(decided) < PANEL or not self.whoknows_stop(turn)):
-            yield Claim.VOTE.by(least_heard(turn, due))
+        # One whose evidence is already in the others' votes is asked only if they need it for a quorum.
+        taken_up = cited(turn)
+        if (unheeded := [name for name in due if name not in taken_up]) or not is_agreed:
+            yield Claim.VOTE.by(least_heard(turn, unheeded or due))
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:
@@ -89,10 +108,5 @@ class FairShare:
 
 
 def room(*, opening: int | None = None, quorum: int | None = None) -> list[object]:
-    """The plugins for a team that must choose between options: `Team(members, plugins=room())`.
-
-    A team that is polled whole has no opening unless `opening` gives its turns. Its dissenters are heard
-    anyway, and when nothing is hidden an opening costs it the independence of its votes.
-    """
-    first = Opening(smallest_team=PANEL + 1) if opening is None else Opening(opening)
-    return [first, Quorum(quorum), Dissent(), FairShare(), Knows()]
+    """The plugins for a team that must choose between options: `Team(members, plugins=room())`."""
+    return [Opening(opening), Quorum(quorum), Dissent(), FairShare(), Knows(), Offers(), Lines()]
