@@ -34,12 +34,17 @@ def name_of(agent: BaseAgent) -> str:
     return " ".join((agent._original_role or agent.role).split())
 
 
-def counterpart(agent: BaseAgent, crew: Crew | None) -> BaseAgent:
-    """The crew's own copy of `agent`. `kickoff_for_each` copies agents, and fills in only the copies."""
+def counterparts(agents: list[BaseAgent], crew: Crew | None) -> list[BaseAgent]:
+    """The crew's own copy of each agent. `kickoff_for_each` copies agents, and fills in only the copies."""
     others = crew.agents if crew else []
-    if any(other is agent for other in others):
-        return agent
-    return next((other for other in others if other.key == agent.key or _card(other) == _card(agent)), agent)
+    own = {id(other) for other in others}
+    if all(id(agent) in own for agent in agents):
+        return agents
+    copies = {mark: other for other in reversed(others) for mark in (other.key, _card(other))}
+    return [
+        agent if id(agent) in own else copies.get(agent.key) or copies.get(_card(agent), agent)
+        for agent in agents
+    ]
 
 
 def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> Delegator:
@@ -51,7 +56,7 @@ def delegator_for(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> De
     def run(job: Job) -> str:
         crew = _running.get(job.turn.thread)
         # An agent has one executor, which its own task may be using, even to wait for this job.
-        double = counterpart(by_name[job.target], crew).model_copy(
+        double = counterparts([by_name[job.target]], crew)[0].model_copy(
             update={"agent_executor": None, "tools_results": [], "allow_delegation": False}
         )
         task, tools = _task_for(job, crew, double)

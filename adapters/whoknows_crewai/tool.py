@@ -14,7 +14,7 @@ from pydantic import BaseModel, PrivateAttr
 
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import SourceTurn
-from whoknows_crewai.coworkers import counterpart, delegator_for, name_of, role_of, thread_of
+from whoknows_crewai.coworkers import counterparts, delegator_for, name_of, role_of, thread_of
 
 # CrewAI tells a hook who is calling, but not the tool itself.
 _call: ContextVar[ToolCallHookContext | None] = ContextVar("whoknows_call", default=None)
@@ -63,8 +63,8 @@ class DelegationTool(BaseTool):
     def _ask(self, task: str, context: str | None, coworker: str | None) -> Answer:
         call = _call.get()
         _call.set(None)
-        crew = call.crew if call else None
-        names = {role_of(counterpart(agent, crew)): name_of(agent) for agent in self._agents}
+        copies = counterparts(self._agents, call.crew if call else None)
+        names = dict(zip(map(role_of, copies), map(name_of, self._agents), strict=True))
         return self._delegator.ask(
             task, turn=_turn(call), context=context, coworker=coworker, among=names.values(), aliases=names
         )

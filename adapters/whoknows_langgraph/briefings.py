@@ -10,6 +10,8 @@ from langgraph.config import get_config
 from whoknows_langgraph.transcript import as_message, values_of
 
 _TURNS = 4096
+_READ = 48
+"""How many of the latest messages a team reads."""
 
 
 class Briefings:
@@ -35,11 +37,7 @@ class Briefings:
 
 def _turn(state: Any, member: str, ahead: int) -> Hashable:
     """A run may have no thread, and an edge may see ids that do not last. The words tell runs apart."""
-    config = get_config()
-    words = hash(tuple(as_message(each).text for each in values_of(state)["messages"]))
-    return (
-        config["configurable"].get("thread_id"),
-        config["metadata"]["langgraph_step"] + ahead,
-        member,
-        words,
-    )
+    config, messages = get_config(), values_of(state)["messages"]
+    words = hash(tuple(as_message(each).text for each in (*messages[:1], *messages[-_READ:])))
+    step = config["metadata"]["langgraph_step"] + ahead
+    return config["configurable"].get("thread_id"), step, member, len(messages), words
