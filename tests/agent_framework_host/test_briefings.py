@@ -57,12 +57,14 @@ async def test_a_room_hears_evidence_then_positions_and_ends_by_quorum(agents, c
     assert "On this turn" not in saved
 
 
-async def test_chats_that_share_an_agent_keep_their_briefings_apart_even_if_it_speaks_twice(
-    agents, model_server
+@pytest.mark.parametrize("stream", [False, True])
+async def test_chats_keep_a_shared_agents_briefings_apart_even_if_it_speaks_twice(
+    agents, model_server, stream
 ):
     select = selection_func(agents, use_model=False, plugins=[Note(), NoEncoder()])
     chats = [GroupChatBuilder(participants=agents[:1], selection_func=select, max_rounds=2) for _ in range(3)]
-    await asyncio.gather(*(chat.build().run(f"task {number}") for number, chat in enumerate(chats)))
+    runs = [chat.build().run(f"task {number}", stream=stream) for number, chat in enumerate(chats)]
+    await asyncio.gather(*(run.get_final_response() if stream else run for run in runs))
     assert len(model_server.requests) == 6
     for request in model_server.requests:
         _, task, *replies = request["messages"]
