@@ -26,6 +26,8 @@ class SelectionFunc:
         """By the message that it follows: a decision of `finished`, for the selection that comes next."""
 
     async def __call__(self, state: GroupChatState) -> str:
+        if not hasattr(state, "conversation"):
+            raise UsageError("As a termination_condition, pass `select.finished` and not `select` itself.")
         decision = self._decided.pop(state.conversation[-1], None) if state.conversation else None
         if not decision or decision.member not in state.participants:
             decision = await self._route(state.conversation, state.participants, can_finish=False)
@@ -66,6 +68,13 @@ def selection_func(
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
         options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
+    if not isinstance(participants, Iterable):
+        raise UsageError(f"Pass a list of agents or executors; got one {type(participants).__name__}.")
+    # A failing selector only falls back on a guess, so this mistake would never be seen.
+    if client is not None and not hasattr(client, "get_response"):
+        raise UsageError(
+            f"The `client` must be a chat client, as for an agent; got a {type(client).__name__}."
+        )
     ready = options.get("team")
     if use_model != bool(client or (ready and ready.selector)):
         raise UsageError("Pass either a `client` (or a team with a selector), or use_model=False.")

@@ -10,17 +10,14 @@ from typing import Any, Unpack
 
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.base import ChatAgent
-from autogen_agentchat.base import Team as GroupChat
 from autogen_agentchat.messages import BaseChatMessage
 from autogen_core import CancellationToken, MessageHandlerContext
 from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.tools import BaseTool
 
-from whoknows import Member, UsageError
 from whoknows.delegation import TOOL_NAME, Arguments, Delegator, Options
 from whoknows.queue import Job, SourceTurn
-
-Coworker = ChatAgent | GroupChat
+from whoknows_autogen.members import Participant, listed, member_of
 
 
 class DelegationFailed(Exception):
@@ -81,11 +78,9 @@ class DelegationTool(BaseTool[Arguments, Any]):
                 del self._in_flight[run]
 
 
-def delegation_tool(agents: Iterable[Coworker], **options: Unpack[Options]) -> DelegationTool:
+def delegation_tool(agents: Iterable[Participant], **options: Unpack[Options]) -> DelegationTool:
     """A tool that gives a task to one of `agents`, each an agent or a team, and returns the answer."""
-    roster = list(agents)
-    if not all(isinstance(agent, Coworker) for agent in roster):
-        raise UsageError("delegation_tool takes a list of AutoGen agents or teams.")
+    roster = listed(agents)
     by_name = {agent.name: agent for agent in roster}
 
     async def run(job: Job) -> str:
@@ -100,11 +95,10 @@ def delegation_tool(agents: Iterable[Coworker], **options: Unpack[Options]) -> D
         replies = [message for message in result.messages if isinstance(message, BaseChatMessage)]
         return replies[-1].to_text()
 
-    members = [Member(agent.name, agent.description) for agent in roster]
-    return DelegationTool(Delegator.for_host(members, run, **options))
+    return DelegationTool(Delegator.for_host(map(member_of, roster), run, **options))
 
 
-def _stand_in(agent: Coworker) -> Coworker:
+def _stand_in(agent: Participant) -> Participant:
     """An assistant's double with an empty transcript.
 
     The assistant itself may be in the middle of a turn, even one that waits for this work. And what

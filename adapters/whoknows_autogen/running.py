@@ -2,10 +2,11 @@
 
 import inspect
 
-from autogen_agentchat.base import ChatAgent, Team
 from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
 from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
 from autogen_core import AgentId, MessageHandlerContext, SingleThreadedAgentRuntime
+
+from whoknows_autogen.members import Participant
 
 LIVE_CHATS = 1024
 
@@ -25,7 +26,7 @@ def calling_manager() -> SelectorGroupChatManager | None:
     return frame.f_locals["self"] if frame else None
 
 
-async def participant(name: str) -> ChatAgent | Team | None:
+async def participant(name: str) -> Participant | None:
     """The calling chat's own agent. Chats that share a selector each have agents of their own."""
     manager = calling_manager()
     if not manager or not isinstance(manager.runtime, SingleThreadedAgentRuntime):

@@ -2,25 +2,21 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Unpack
 
-from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.base import ChatAgent
-from autogen_agentchat.base import Team as NestedTeam
 from autogen_core.models import ChatCompletionClient, UserMessage
 from cachetools import LRUCache
 
-from whoknows import Member, Team, TeamOptions, UsageError, WhoknowsError
+from whoknows import Team, TeamOptions, UsageError, WhoknowsError
 from whoknows_autogen.briefing import brief, end_turn
 from whoknows_autogen.fallback import restrict
+from whoknows_autogen.members import Participant, listed, member_of
 from whoknows_autogen.running import LIVE_CHATS, calling_manager, running_chat
 from whoknows_autogen.transcript import Sources, Thread
 
 CandidateFunc = Callable[[Thread], Sequence[str] | Awaitable[Sequence[str]]]
-
-_STOCK_DESCRIPTION = inspect.signature(AssistantAgent).parameters["description"].default
 
 
 class SelectorFunc(partial[Awaitable[str | None]]):
@@ -33,7 +29,7 @@ class SelectorFunc(partial[Awaitable[str | None]]):
 
 
 def selector_func(
-    agents: Sequence[ChatAgent | NestedTeam],
+    agents: Iterable[Participant],
     *,
     model_client: ChatCompletionClient | None = None,
     use_model: bool = True,
@@ -51,7 +47,15 @@ def selector_func(
         candidate_func: Likewise.
         options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
-    team = Team.for_host(map(_member, agents), **options)
+    agents = listed(agents)
+    # A failing selector only falls back on a guess, so this mistake would never be seen.
+    if model_client is not None and not hasattr(model_client, "create"):
+        raise UsageError(
+            f"The model_client must be a ChatCompletionClient; got a {type(model_client).__name__}."
+        )
+    if candidate_func is not None and not callable(candidate_func):
+        raise UsageError("The candidate_func must be a function from the messages so far to a list of names.")
+    team = Team.for_host(map(member_of, agents), **options)
     selector = partial(_ask, model_client) if model_client else team.selector
     if not use_model and (selector or team.shadow):
         raise UsageError("With use_model=False there can be no model_client, selector or shadow mode.")
@@ -92,11 +96,6 @@ def selector_func(
     function = SelectorFunc(select)
     function.team, function.sources, function.threads = team, sources, threads
     return function
-
-
-def _member(agent: ChatAgent | NestedTeam) -> Member:
-    description = "" if agent.description == _STOCK_DESCRIPTION else agent.description
-    return Member(agent.name, description, tools=[tool.name for tool in getattr(agent, "_tools", ())])
 
 
 async def _ask(model_client: ChatCompletionClient, prompt: str) -> Any:

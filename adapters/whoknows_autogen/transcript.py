@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from autogen_agentchat.agents import CodeExecutorAgent, UserProxyAgent
-from autogen_agentchat.base import ChatAgent, Team
 from autogen_agentchat.messages import (
     BaseAgentEvent,
     BaseChatMessage,
@@ -21,6 +20,7 @@ from autogen_agentchat.messages import (
 )
 
 from whoknows import Translated, UsageError
+from whoknows_autogen.members import Participant
 
 Thread = Sequence[BaseAgentEvent | BaseChatMessage]
 
@@ -39,7 +39,7 @@ class Sources:
     """Agents whose messages are the output of code."""
 
     @classmethod
-    def of(cls, participants: Sequence[ChatAgent | Team]) -> "Sources":
+    def of(cls, participants: Sequence[Participant]) -> "Sources":
         members = {each.name: each.name for each in participants}
         for each in participants:
             for agent in _within(each):
@@ -127,7 +127,7 @@ def saved_chat(state: Mapping[str, Any], members: Collection[str]) -> list[dict[
     return [message for message in Sources(names).chat(thread) if message]
 
 
-def _within(participant: ChatAgent | Team) -> Iterator[ChatAgent | Team]:
+def _within(participant: Participant) -> Iterator[Participant]:
     for inner in getattr(participant, "_participants", ()):
         yield inner
         yield from _within(inner)

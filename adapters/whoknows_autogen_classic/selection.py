@@ -66,6 +66,10 @@ def speaker_selection_method(
         can_finish: Whether to end the chat when nothing is left to do, or it makes no progress.
         options: The team's `name`, `store`, `descriptions` and the like, or a ready `team`.
     """
+    if not isinstance(agents, Iterable):
+        raise UsageError(f"Pass a list of classic AutoGen agents; got one {type(agents).__name__}.")
+    if isinstance(llm_config, str):
+        raise UsageError("The llm_config is an LLMConfig or a dict, as for an agent, and not a model's name.")
     team = Team.for_host(map(_member, agents), **options)
     client = ConversableAgent("selector", llm_config=llm_config).client if llm_config else None
     selector = partial(_ask, client) if client else team.selector
@@ -79,7 +83,7 @@ def speaker_selection_method(
 
 def _member(agent: Agent) -> Member:
     if not isinstance(agent, Agent):
-        raise UsageError(f"Pass a list of classic AutoGen agents; got a {type(agent).__name__} in it.")
+        raise UsageError(f"Pass a list of classic AutoGen agents; got {type(agent)} in it.")
     description = "" if agent.description == AssistantAgent.DEFAULT_DESCRIPTION else agent.description
     return Member(agent.name, description, tools=list(getattr(agent, "function_map", ())))
 

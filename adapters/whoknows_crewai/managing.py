@@ -13,7 +13,7 @@ from crewai.tools.agent_tools.delegate_work_tool import DelegateWorkTool
 from crewai.utilities.i18n import get_i18n
 from pydantic import PrivateAttr
 
-from whoknows import WhoknowsError
+from whoknows import UsageError, WhoknowsError
 from whoknows.delegation import Answer, Delegator, Options
 from whoknows.queue import SourceTurn
 from whoknows_crewai.coworkers import delegator_for, name_of, thread_of
@@ -127,6 +127,10 @@ def manager(llm: Any, *, assign: bool = True, **options: Unpack[Options]) -> Man
     With `assign`, a task for a single coworker goes straight to it. `llm` is asked who that is, with a
     short prompt, only while the directory is unsure.
     """
+    if unknown := options.keys() - Options.__annotations__.keys():  # Or it would fail only at a kickoff.
+        raise UsageError(
+            f"There is no option {min(unknown)!r}. Use assign, {', '.join(Options.__annotations__)}."
+        )
     persona = {
         key: get_i18n().retrieve("hierarchical_manager_agent", key) for key in ("role", "goal", "backstory")
     }

@@ -18,7 +18,7 @@ from whoknows import UsageError, WhoknowsError
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import Delegation, Job, SourceTurn
 from whoknows_langgraph.caller import Callers
-from whoknows_langgraph.members import Agent, member_of
+from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.transcript import as_message
 
 _TURNS = 4096
@@ -65,7 +65,7 @@ def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> Dele
 
     Work for an agent that is not free calls `interrupt()`. Resume with `{task_id: True or False}`.
     """
-    roster = list(agents)
+    roster = listed(agents)
     members = [member_of(agent) for agent in roster]
     if not options.get("name") and any(
         terms.get("cost", "free") != "free" for terms in options.get("terms", {}).values()

@@ -1,7 +1,7 @@
 """LangGraph agents as members."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
@@ -13,6 +13,14 @@ from whoknows import Member, UsageError
 Agent = PregelProtocol[Any, Any, Any, Any]
 
 _UNNAMED = "LangGraph"
+
+T = TypeVar("T")
+
+
+def listed(agents: Iterable[T]) -> list[T]:
+    if not isinstance(agents, Iterable):
+        raise UsageError(f"Pass a list of agents; got one {type(agents).__name__}.")
+    return list(agents)
 
 
 def member_of(agent: Agent) -> Member:

@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from whoknows import Decision, Member, Reason, Team, TeamOptions, Translated, UsageError
 from whoknows_langgraph.briefings import Briefings
-from whoknows_langgraph.members import Agent, member_of
+from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.transcript import as_message, is_users, translate, values_of
 from whoknows_langgraph.turns import Position, Turns
 from whoknows_langgraph.worker import worker
@@ -68,7 +68,7 @@ class Router:
         if isinstance(members, Mapping):
             roster = [Member(*card) for card in members.items()]
         else:
-            roster = [each if isinstance(each, Member) else member_of(each) for each in members]
+            roster = [each if isinstance(each, Member) else member_of(each) for each in listed(members)]
         _check_model(model, use_model, options.get("team"))
         if type(max_turns) is not int or max_turns < 1:
             raise UsageError(f"max_turns must be a whole number above 0; got {max_turns!r}.")

@@ -10,7 +10,7 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 
 from whoknows import Decision, Reason, Team, TeamOptions, UsageError
-from whoknows_langgraph.members import Agent
+from whoknows_langgraph.members import Agent, listed
 from whoknows_langgraph.router import MAX_TURNS, Router, guidance
 from whoknows_langgraph.transcript import as_message, ends_on_assistant, values_of
 from whoknows_langgraph.worker import BRIEFING, NO_REPLY, OutputMode, worker
@@ -72,7 +72,7 @@ def create_supervisor(
         raise UsageError(f"The output_mode must be one of {get_args(OutputMode)}; got {output_mode!r}.")
     if model is None:
         raise UsageError("A supervisor needs a `model`. To route without one, use Router.")
-    agents = list(agents)
+    agents = listed(agents)
     router = Router(agents, model=model, prompt=prompt, end=supervisor_name, max_turns=max_turns, **options)
     names = [agent.get_name() for agent in agents]
     if supervisor_name in names:

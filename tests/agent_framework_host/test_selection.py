@@ -104,7 +104,14 @@ def test_tools_are_cues(stage):
     assert select.team.members[0].tools == ("refund",)
 
 
-def test_misuse_is_named(stage):
+async def test_misuse_is_named(stage):
+    with pytest.raises(UsageError, match="must be a chat client"):
+        selection_func(stage.agents, client="gpt-4o")
+    with pytest.raises(UsageError, match="got one Agent"):
+        selection_func(stage.agents[0], use_model=False)
+    select = stage.select("ledger")
+    with pytest.raises(UsageError, match=r"pass `select\.finished`"):
+        await stage.workflow(select, termination_condition=select).run("Refund invoice 7")
     with pytest.raises(UsageError, match="`client`"):
         selection_func(stage.agents)
     with pytest.raises(UsageError, match="with a name"):

@@ -321,3 +321,20 @@ async def test_a_ready_team_and_descriptions(room):
     assert await speakers(chat, "Prune my garden") == ["boss"]
     with pytest.raises(UsageError, match=r"descriptions for \['bos'\]"):
         selector_func(room.agents(), descriptions={"bos": "Gardening"})
+
+
+async def test_misuse_is_named_at_once(room):
+    agents = room.agents()
+    with pytest.raises(UsageError, match="ChatCompletionClient; got a str"):
+        selector_func(agents, model_client="gpt-4o")
+    with pytest.raises(UsageError, match="candidate_func must be a function"):
+        selector_func(agents, candidate_func=["ledger"])
+    for wrong in (agents[0], ["ledger"]):
+        with pytest.raises(UsageError, match="list of AutoGen agents"):
+            selector_func(wrong)
+
+
+async def test_the_agents_may_come_from_a_generator(room):
+    agents = room.agents()
+    select = selector_func(iter(agents), model_client=room.client("short"))
+    assert await speakers(room.chat(agents, select=select)) == ["ledger"]

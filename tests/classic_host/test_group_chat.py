@@ -175,5 +175,8 @@ def test_misuse_is_named(stage):
             speaker_selection_method(stage.agents, **options)
     with pytest.raises(UsageError, match="use_model=False"):
         stage.select("ledger", use_model=False)
-    with pytest.raises(UsageError, match="classic AutoGen agents"):
-        speaker_selection_method(["ledger"])
+    for wrong in (stage.ledger, ["ledger"]):
+        with pytest.raises(UsageError, match="classic AutoGen agents"):
+            speaker_selection_method(wrong)
+    with pytest.raises(UsageError, match="not a model's name"):
+        speaker_selection_method(stage.agents, llm_config="gpt-4o")

@@ -12,7 +12,7 @@ from crewai import LLM, Agent, Crew, Process, Task
 from pydantic import BaseModel
 
 from model_server import tool_calls
-from whoknows import Team, WhoknowsError, hookimpl
+from whoknows import Team, UsageError, WhoknowsError, hookimpl
 from whoknows.mechanisms import Lines
 from whoknows.queue import Queue
 from whoknows_crewai import delegation_tool, manager
@@ -357,3 +357,8 @@ def test_a_coworker_alone_is_shown_its_briefing(stage, way):
     briefed = [request for request in stage.server.requests if "Who knows what" in str(request)]
     assert [request["model"] for request in briefed] == ["ledger"]
     assert "\nforge: " in briefed[0]["messages"][-1]["content"]
+
+
+def test_a_managers_unknown_option_is_named_before_any_kickoff(stage):
+    with pytest.raises(UsageError, match="no option 'asign'"):
+        manager(stage.llm("boss"), asign=False)

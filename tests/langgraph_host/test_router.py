@@ -126,6 +126,8 @@ def test_a_ready_team_brings_its_selector_and_may_have_more_members():
 
 
 def test_misuse_is_named(stage):
+    with pytest.raises(UsageError, match="list of agents; got one"):
+        Router(stage.agent("ledger"), use_model=False)
     with pytest.raises(UsageError, match="use_model=False"):
         Router(DESCRIPTIONS)
     with pytest.raises(UsageError, match="compiled graph; got str"):
