@@ -30,7 +30,7 @@ def agents(client):
 
 
 def instructions(request):
-    return request["messages"][0]["content"].split("\n")
+    return request["messages"][0]["content"].split("\n", 1)
 
 
 @pytest.mark.parametrize("stream", [False, True])
