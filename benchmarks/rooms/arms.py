@@ -34,8 +34,8 @@ def warm_up(setting: Setting) -> int:
     return 100 if setting.size <= 5 else 300
 
 
-def rules(opening: int | None = None, quorum: int | None = None) -> list[object]:
-    return [Opening(opening), Quorum(quorum), Dissent(), FairShare()]
+def rules(opening: int | None = None) -> list[object]:
+    return [Opening(opening), Quorum(), Dissent(), FairShare()]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ ARMS = {
     "+ lines": Arm(lambda _: [*rules(), Lines()], learns=True),
     "+ cascade": Arm(lambda names: [*rules(), Cascade({n: i for i, n in enumerate(names, 1)})], learns=True),
     "+ thresholds": Arm(lambda _: [*rules(), Thresholds()], learns=True),
-    "+ referral": Arm(lambda names: rules(quorum=len(names) // 2 + 1), learns=True, refers=True),
+    "+ referral": Arm(lambda _: rules(), learns=True, refers=True),
     "+ offers": Arm(lambda _: [*rules(), Offers()], learns=True),
     "+ knows": Arm(lambda _: [*rules(), Knows()], learns=True),
     "room()": Arm(lambda _: room(), learns=True),

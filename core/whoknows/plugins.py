@@ -33,6 +33,12 @@ class Answer:
         return f"the plugin {self.plugin} failed in {hook} ({cause})"
 
 
+def listed(plugins: Iterable[object]) -> tuple[object, ...]:
+    if not isinstance(plugins, Iterable) or isinstance(plugins, str):
+        raise UsageError(f"Pass plugins as a list, such as [Lines()] or room(); got {_name_of(plugins)}.")
+    return tuple(plugins)
+
+
 class Plugins:
     """Built-in, installed and given plugins. As in pluggy, the last one registered is called first."""
 
@@ -48,7 +54,7 @@ class Plugins:
             except Exception as error:
                 self.faults.append(f"the installed plugin {entry.name} is left out ({type(error).__name__})")
                 log.warning("The installed plugin %s is left out", entry.name, exc_info=True)
-        for plugin in given:
+        for plugin in listed(given):
             self._register(plugin)
 
     def implement(self, hook: str) -> bool:
@@ -117,6 +123,8 @@ def _manager() -> pluggy.PluginManager:
 def _check(plugin: object) -> None:
     """Try a plugin on a manager of its own, so that one that is refused leaves nothing behind."""
     name, trial = _name_of(plugin), _manager()
+    if isinstance(plugin, list | tuple):
+        raise UsageError("The plugins hold a list. Unpack it: plugins=[*room(), other].")
     if inspect.isclass(plugin):
         raise UsageError(f"The plugin {name} is a class. Pass an instance: {name}().")
     try:

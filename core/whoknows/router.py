@@ -101,6 +101,10 @@ class Router:
     def ruling(self, turn: Turn, candidates: Collection[str] | None) -> Decision | None:
         return self._bidding(turn, candidates, True, [], time.time())[0].ruling()
 
+    def expert(self, turn: Turn) -> str | None:
+        assessment, doubt = self._assess(turn, turn.members, [])
+        return None if doubt or assessment.suspect else assessment.leader
+
     def answer(self, question: Question, choice: str) -> Decision:
         """Take the selector's pick."""
         floor, decision = question.floor, question.answered(choice)
@@ -162,7 +166,9 @@ class Router:
         opened_at: float,
     ) -> tuple[Floor, Callable[[], tuple[Assessment, str | None]]]:
         """The floor with all that plugins have to say, and a way to get the directory's view just once."""
-        excluded = exclusions(turn, candidates, dict(self._vetoes(turn)), pass_over=not self._shadow)
+        if vetoes := dict(self._vetoes(turn)):
+            turn = replace(turn, vetoed=frozenset(vetoes))
+        excluded = exclusions(turn, candidates, vetoes, pass_over=not self._shadow)
         choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
         assess = cache(lambda: self._assess(turn, choices, notes))
         shown = {"turn": turn, "scores": Scores(choices, lambda: assess()[0]), "standing": self.memory}

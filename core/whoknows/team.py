@@ -21,6 +21,7 @@ from whoknows.fold.turn import Turn
 from whoknows.hooks import Standing
 from whoknows.members import Member, Roster
 from whoknows.names import FINISH
+from whoknows.plugins import listed
 from whoknows.selector import Selector, acall, call
 from whoknows.store.database import open_database
 from whoknows.store.journal import Savings
@@ -87,7 +88,7 @@ class Team:
         self.name = name or _name_for(self._names)
         self.selector, self.shadow = selector, shadow
         self._instructions, self._timeout = instructions, timeout
-        self.store, self.plugins = store, tuple(plugins)
+        self.store, self.plugins = store, listed(plugins)
 
         from whoknows.assembly import assemble
 
@@ -229,6 +230,10 @@ class Team:
         """What plugins' rules alone would decide, if anything. Nothing is learned or recorded."""
         return self._router.ruling(self._turn(messages, conversation), self._known(candidates))
 
+    def expert(self, request: str) -> str | None:
+        """Whom the directory alone is sure of for a new request, if anyone. Nothing is recorded."""
+        return self._router.expert(self._turn([request], None))
+
     def observe(self, messages: Sequence[object], *, conversation: str | None = None) -> None:
         """Learn from messages without deciding anything, as after a conversation's last turn."""
         self._router.observe(self._turn(messages, conversation))
@@ -262,7 +267,9 @@ class Team:
 
     def stall(self, messages: Sequence[object]) -> str | None:
         """Why the conversation is making no progress, if it is not."""
-        return stall(self._turn(messages, ""))
+        why = stall(turn := self._turn(messages, ""))
+        ruling = self._router.ruling(turn, None) if why and turn.refusals else None
+        return None if ruling and ruling.member not in (None, *turn.refusals) else why
 
     def refusal(self, reply: str) -> bool:
         """Whether a member's reply declines the work in plain words."""

@@ -21,6 +21,7 @@ def ladder(make):
     [
         [says("small", NO)],
         [says("small", "", is_error=True)],
+        [says("small", "")],
         [says("small", "Quito."), user("That is wrong.")],
     ],
 )
@@ -34,6 +35,12 @@ def test_the_cheapest_goes_first_and_a_failure_climbs(ladder, failure):
 def test_the_climb_ends_at_the_cap(ladder):
     decision = ladder(tries=2).route([ASK, says("small", NO), says("medium", NO)], can_finish=True)
     assert decision.member is None and "goes no higher" in decision.notes[-1]
+
+
+def test_a_user_is_answered_however_it_complains(ladder):
+    assert ladder().route([user("The code is wrong, can you fix it?")]).member == "small"
+    chat = [ASK, says("small", "Quito."), user("That is wrong. Look again.")]
+    assert ladder(tries=1).route(chat, can_finish=True).member == "large"
 
 
 def test_a_member_is_skipped_only_where_it_has_failed(make):

@@ -3,7 +3,7 @@ import pytest
 from chat import MEMBERS, says, user
 from whoknows import UsageError
 from whoknows.delegation import Delegator
-from whoknows.mechanisms import Knows, Referral
+from whoknows.mechanisms import Knows, Referral, room
 from whoknows.queue import Queue, SourceTurn, Target
 
 LEASE = "Can we break the lease early?"
@@ -21,7 +21,7 @@ def linked(make, cite):
         return "Clause 14.2 allows it."
 
     with Queue([Target(name, run) for name in LAWYERS], store=":memory:") as queue:
-        legal = make(members=LAWYERS, store="legal.db")
+        legal = make(*room(), members=LAWYERS, store="legal.db")
         referral = Referral("legal", Delegator(legal, queue))
         yield make(referral, members=MEMBERS | {"legal": "Another team"}), referral, legal, jobs
 
@@ -37,9 +37,10 @@ def test_the_other_teams_expert_answers_once_and_cannot_pass_it_on(linked):
 
 
 def test_nothing_is_referred_without_a_better_expert(linked, cite):
-    team, referral, _, _ = linked
+    team, referral, legal, _ = linked
     decision = team.route([user("Plan a picnic")])
     assert decision.candidates[-1].excluded == "vetoed by Referral: it has no expert on this"
+    assert legal.savings().turns == 0
     with pytest.raises(UsageError, match="gave the turn to legal"):
         referral.answer(decision)
     assert cite(team, "ledger", LEASE, times=12).route([user(LEASE)]).member == "boss"

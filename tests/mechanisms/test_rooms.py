@@ -1,7 +1,7 @@
 import pytest
 
-from chat import MEMBERS, calls, result, says, user
-from whoknows import Reason, UsageError
+from chat import MEMBERS, Script, calls, result, says, user
+from whoknows import Reason, UsageError, hookimpl
 from whoknows.mechanisms import Dissent, FairShare, Opening, Quorum, Thresholds, room
 
 TASK = user("Should we sign with Alder or Birch?")
@@ -76,6 +76,11 @@ def test_a_member_has_one_vote_and_may_change_it(make):
         ("On balance I prefer Birch over Alder.", True),
         ("My vote goes to Birch, because it is not late.", True),
         ("!support #birch", True),
+        ('- I strongly back "Birch", not Alder.', True),
+        ("### I back `Birch`, as it has a licence", True),
+        ("I back Birch. I recommend Alder as a reserve.", True),
+        pytest.param("Much detail. " * 900 + "\nI back Birch.", True, id="long"),
+        ("I no longer back Birch.", False),
         ("I do not back Birch.", False),
         ("I back Birch if the price falls.", False),
         ("If the price falls, I back Birch.", False),
@@ -87,6 +92,65 @@ def test_positions_in_prose(make, text, counts):
     chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Alder"), says("quill", text)]
     ruling = make(Quorum()).ruling(chat)
     assert (ruling is not None and ruling.member is None) is counts
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["I recommend a legal review."] * 3,
+        [f'I back the "{name}" proposal.' for name in ("Alder", "Birch", "Cedar")],
+        ["I back Dr. Smith.", "I back Dr. Jones.", "I back Dr. Wu."],
+        ["I back C++.", "I back C#.", "I back C."],
+    ],
+)
+def test_likeness_of_words_is_no_majority(make, texts):
+    team = make(Quorum(), members=dict.fromkeys("abc", ""), selector=Script("a"))
+    assert team.route([TASK, *map(says, "abc", texts)], can_finish=True).member
+
+
+def test_a_vote_can_be_withdrawn(make):
+    chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Birch", quill="Alder")]
+    assert make(Quorum()).ruling([*chat, says("boss", "I back neither.")]).member == "boss"
+
+
+def test_members_who_abstain_or_are_vetoed_do_not_hold_up_a_room(make):
+    class Bar:
+        @hookimpl
+        def whoknows_veto(self, member):
+            return member in "gh"
+
+    team, chat = make(*room(), Bar(), members=dict.fromkeys("abcdefgh", "")), [TASK]
+    while (decision := team.route(chat, can_finish=True)).member:
+        is_late = len({each.get("name") for each in chat} - {None}) >= 3
+        chat.append(
+            says(
+                decision.member,
+                f"Point {len(chat)}. I back Birch." if is_late else "That is outside my area.",
+            )
+        )
+    assert decision.notes[-1] == "3 of 3 members back birch" and len(chat) == 7
+
+
+def test_a_follow_up_opens_a_room_only_if_it_poses_a_choice(make):
+    team, chat = make(*room()), [TASK, *backing(ledger="Birch", forge="Birch", boss="Birch")]
+    assert team.route([*chat, user("Thanks, that's all.")]).reason is Reason.SELECTOR
+    assert team.route([*chat, user("And Cedar or Damson for next year?")]).reason is Reason.RULE
+
+
+def test_a_discussion_too_long_to_read_is_left_to_the_selector(make):
+    team, chat = make(*room()), [TASK]
+    while (decision := team.route(chat, can_finish=True)).reason is Reason.RULE:
+        for number in range(len(chat), len(chat) + 12):
+            chat += [calls(decision.member, f"search_{number}"), result(f"Page {number}.")]
+        chat.append(says(decision.member, f"Point {len(chat)}."))
+    assert decision.reason is Reason.SELECTOR and len(chat) == 51
+
+
+def test_a_dissenter_who_may_not_speak_twice_running_is_still_heard(make):
+    team = make(Quorum(), Dissent())
+    chat = [TASK, *backing(ledger="Alder", forge="Alder", boss="Alder", quill="Birch")]
+    between = team.route(chat, candidates=["ledger", "forge", "boss"], can_finish=True).member
+    assert team.route([*chat, says(between, "Still, I back Alder.")], can_finish=True).member == "quill"
 
 
 def test_a_dissenter_is_heard_and_the_majority_asked_again(make):

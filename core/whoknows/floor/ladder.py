@@ -160,7 +160,8 @@ def _executor(floor: Floor) -> str | None:
 def _dead_end(floor: Floor) -> str | None:
     if set(floor.choices) <= {FINISH, *floor.turn.refusals}:
         return "every eligible member refused the request"
-    return stall(floor.turn)
+    # A rule that calls on somebody else knows better than a count of refusals.
+    return None if floor.turn.refusals and floor.decisive_bid else stall(floor.turn)
 
 
 def _rival_bid(floor: Floor) -> str | None:

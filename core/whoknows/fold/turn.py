@@ -36,6 +36,8 @@ class Turn:
     """The latest messages, oldest first."""
     is_identified: bool = True
     """Whether the host gave the conversation or its first message an id."""
+    vetoed: frozenset[str] = frozenset()
+    """The members whom a plugin keeps from this turn. It is filled in once vetoes have been asked for."""
 
     @cached_property
     def id(self) -> str:

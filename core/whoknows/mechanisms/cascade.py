@@ -1,9 +1,11 @@
 """The cheapest member that is likely to succeed goes first, and a refusal or failure climbs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from whoknows import Bid, Message, Standing, Turn, UsageError, hookimpl
 from whoknows.fold.prose import read_prose
+from whoknows.fold.turn import Form
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import Claim
 from whoknows.mechanisms.discussion import waiting
@@ -69,24 +71,31 @@ class Cascade:
                 yield Claim.CASCADE.by(ladder[values.index(max(values))])
 
     @hookimpl(specname="whoknows_brief")
-    def whoknows_pay(self, member: str, turn: Turn, bid: Bid | None) -> None:
-        """A bid may lose, or be only looked at. This hook is told of the one that won."""
-        if self._purse and Claim.CASCADE.won(bid) and (unsettled := self._unsettled(turn)):
+    def whoknows_pay(self, member: str, turn: Turn) -> None:
+        """A bid may lose, or be only looked at. This hook is told who was chosen, on whatever grounds."""
+        if self._purse and member in self._costs and (unsettled := self._unsettled(turn)):
             self._purse.pay(self._costs[member], is_first_try=not unsettled[1])
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:
-        """It binds only if there is no bid to climb."""
+        """It binds only if there is no bid to climb. A user who has the last word is owed a reply."""
         _, tried = self._unsettled(turn) or (None, ())
-        return f"{', '.join(tried)} did not succeed, and the cascade goes no higher" if tried else None
+        is_over = tried and turn.replies
+        return f"{', '.join(tried)} did not succeed, and the cascade goes no higher" if is_over else None
 
     def _unsettled(self, turn: Turn) -> tuple[Message, list[str]] | None:
         """The request and who has failed at it, unless the last word is an answer that stands."""
-        asked = [each for each in turn.messages if each.role == "user" and not read_prose(each.text).corrects]
+        asked = [
+            each
+            for before, each in pairwise((None, *turn.messages))
+            if each
+            and each.role == "user"
+            and not (before and before.speaker and read_prose(each.text).corrects)
+        ]
         if not asked:
             return None
         last, since = turn.messages[-1], [each for each in turn.messages if each.number > asked[-1].number]
-        failed = last.failed or turn.refuses(len(turn.messages) - 1) or read_prose(last.text).admits_failure
+        failed = bool(turn.refusals) or turn.form is Form.FAILURE
         if last.role != "user" and not (last.role == "member" and last.speaker in self._costs and failed):
             return None
         tried = dict.fromkeys(each.speaker for each in since if each.role == "member")

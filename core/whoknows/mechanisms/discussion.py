@@ -2,31 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
 
 from whoknows import Kind, Message, Turn
-from whoknows.fold.prose import read_prose, words_of
+from whoknows.fold.prose import read_prose
 from whoknows.fold.reader import read_traces
-from whoknows.fold.transcript import digest
+from whoknows.fold.transcript import WINDOW, digest
+from whoknows.mechanisms.stance import position_in
 
 PANEL = 5
 """How many members are polled. A team with more is a large one."""
 
-_STANCE = re.compile(
-    r"""
-    (?:^|[.!;:,]\s+|\b(?:so|and|but)\ )
-    (?: i(?:'d|'ll|\ would|\ will)?\ (?:now\ |still\ |also\ |too\ )?
-        (?:back|support|favou?r|prefer|choose|recommend|vote\ for|go\ with)
-      | my\ (?:vote|choice|pick|recommendation)\ (?:is\ for|is|goes\ to) )
-    \ (?P<option>[^\n]{1,80}?)
-    (?= [,;:!](?:\s|$) | \.(?:\s|$) | \ [-–—(] | \ (?:because|since|as|over|for|given|too|instead|now)\b | $ )
-    """,
-    re.VERBOSE | re.MULTILINE,
+_POSES_CHOICE = re.compile(
+    r"\b(?:or|which|whether|should|choose|decide|pick|select|settle|vote|reconsider)\b"
 )
-_ADVERBIAL = re.compile(r"\b(?:on balance|overall|personally|all in all|therefore|for now),? (?=i\b)")
-_HEDGE = re.compile(r"\b(?:if|unless|not|neither|none|nobody|no|that|this|it|them|you|your)\b|\?")
-_FILLER = frozenset({"the", "option"})
 
 
 def statements(turn: Turn) -> list[Message]:
@@ -45,35 +34,49 @@ def waiting(turn: Turn, scores: Mapping[str, float]) -> list[str]:
     return [name for name in turn.members if name in scores]
 
 
+def is_in_view(turn: Turn) -> bool:
+    """Whether all of the discussion is still read. A rule that counted turns in a part would never finish."""
+    return turn.task is not None and turn.messages[-1].number - turn.task.number <= WINDOW
+
+
+def debating(turn: Turn, scores: Mapping[str, float]) -> list[str]:
+    """The waiting members who have not abstained, or none if a user's follow-up poses no choice."""
+    if not turn.task or not is_in_view(turn):
+        return []
+    is_follow_up = any(each.speaker and each.number < turn.task.number for each in turn.messages)
+    if is_follow_up and not _POSES_CHOICE.search(read_prose(turn.task.text).own):
+        return []
+    present = set(voters(turn))
+    return [name for name in waiting(turn, scores) if name in present]
+
+
+def voters(turn: Turn) -> list[str]:
+    """The members who are not vetoed, and have not declined the request."""
+    latest = {each.speaker: each for each in statements(turn)}
+    abstained = {name for name, each in latest.items() if each.declined or read_prose(each.text).refuses}
+    return [name for name in turn.members if name not in abstained and name not in turn.vetoed]
+
+
 def least_heard(turn: Turn, names: Iterable[str]) -> str:
     """Ties fall differently for each request, or the end of a long roster would never be heard."""
-    taken = turns_taken(turn)
-    return min(names, key=lambda name: (taken[name], digest(turn.conversation, turn.task, name)))
+    taken, request = turns_taken(turn), digest(turn.conversation, turn.task and turn.task.id)
+    return min(names, key=lambda name: (taken[name], digest(request, name)))
+
+
+def stances(turn: Turn) -> Iterator[tuple[Message, str | None]]:
+    """Each statement, with what `position_in` makes of it."""
+    request = turn.task.text if turn.task else ""
+    return ((each, position_in(each.text, request)) for each in statements(turn))
 
 
 def positions(turn: Turn) -> dict[str, str]:
-    """What each member last backed."""
-    return {str(each.speaker): option for each in statements(turn) if (option := position_in(each.text))}
+    """What each member backs now."""
+    latest = {str(each.speaker): option for each, option in stances(turn) if option is not None}
+    return {name: option for name, option in latest.items() if option}
 
 
 def cited(turn: Turn) -> set[str | None]:
     """The members on whose words a colleague has rested its position."""
-    votes = (each for each in statements(turn) if position_in(each.text))
-    traces = (trace for vote in votes for trace in read_traces(turn.until(turn.messages.index(vote))))
-    return {
-        each.message.speaker for each in traces if each.kind is Kind.CITATION and each.message in turn.replies
-    }
-
-
-@lru_cache(maxsize=1024)
-def position_in(text: str) -> str | None:
-    """Narrow on purpose: a missed position costs a turn, and a false one may end the discussion."""
-    prose = read_prose(text)
-    backed = [marker.topic for marker in prose.markers if marker.verb in ("propose", "support")]
-    own = _ADVERBIAL.sub("", prose.own.replace("*", "").strip())
-    for stance in _STANCE.finditer(own):
-        rest_of_sentence = re.split(r"[.!\n]|\b(?:because|since)\b", own[stance.start("option") :])[0]
-        is_conditional = re.search(r"\b(?:if|unless)\b[^.!\n]*$", own[: stance.start("option")])
-        if not is_conditional and not _HEDGE.search(rest_of_sentence):
-            backed.append(stance["option"])
-    return " ".join(word for word in words_of(backed[-1]) if word not in _FILLER) if backed else None
+    votes = (turn.until(turn.messages.index(each)) for each, option in stances(turn) if option)
+    citations = (trace for vote in votes for trace in read_traces(vote) if trace.kind is Kind.CITATION)
+    return {trace.message.speaker for trace in citations if trace.message in turn.replies}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
-from whoknows.mechanisms.discussion import least_heard, position_in, positions, statements, waiting
+from whoknows.mechanisms.discussion import debating, least_heard, positions, stances
 
 
 class Dissent:
@@ -22,14 +22,17 @@ class Dissent:
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
-        backed = positions(turn)
-        if not (decided := [name for name in waiting(turn, scores) if name in backed]):
+        backed, eligible = positions(turn), debating(turn, scores)
+        if not (decided := [name for name in eligible if name in backed]):
             return
         hearings, leader = _hearings(turn), _leader(backed)
+        minority = [name for name in backed if backed[name] != leader and hearings.count < self._turns]
         if unasked := [name for name in decided if name in hearings.to_ask_again]:
             yield Claim.SECOND_THOUGHTS.by(least_heard(turn, unasked))
-        elif hearings.count < self._turns and (minority := [n for n in decided if backed[n] != leader]):
-            yield Claim.DISSENT.by(least_heard(turn, minority))
+        elif able := [name for name in decided if name in minority]:
+            yield Claim.DISSENT.by(least_heard(turn, able))
+        elif turn.messages[-1].speaker in minority:  # The host lets nobody speak twice running.
+            yield Claim.SECOND_THOUGHTS.by(least_heard(turn, decided))
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:
@@ -48,15 +51,16 @@ class _Hearings:
 def _hearings(turn: Turn) -> _Hearings:
     """Replays the discussion, in which a hearing is any turn of a member who was then in the minority."""
     hearings, backed = _Hearings(), dict[str, str]()
-    for message in statements(turn):
-        name = str(message.speaker)
-        option = position_in(message.text) or backed.get(name)
-        if name in hearings.to_ask_again:
-            hearings.to_ask_again -= hearings.to_ask_again if option == backed[name] else {name}
+    for message, option in stances(turn):
+        if (name := str(message.speaker)) in hearings.to_ask_again:
+            is_moved = option not in (None, backed[name])
+            hearings.to_ask_again = hearings.to_ask_again - {name} if is_moved else set()
         elif name in backed and backed[name] != (leader := _leader(backed)):
             hearings = _Hearings(hearings.count + 1, {each for each in backed if backed[each] == leader})
         if option:
             backed[name] = option
+        elif option is not None:
+            backed.pop(name, None)
     return hearings
 
 

@@ -6,7 +6,7 @@ from whoknows import Bid, Standing, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
-from whoknows.mechanisms.discussion import PANEL, cited, positions, turns_taken, waiting
+from whoknows.mechanisms.discussion import PANEL, cited, debating, positions, turns_taken
 from whoknows.mechanisms.recall import PerRequest
 
 # A small team's poll still finds a fact that the opening missed. A large team's reaches too few, so it
@@ -30,11 +30,11 @@ class Knows(EarnsCredit):
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float], standing: Standing) -> Iterator[Bid]:
-        if not (task := turn.task) or not waiting(turn, scores):
+        if not (task := turn.task) or not debating(turn, scores):
             return
         credit = self._credit.get(standing, turn, lambda: standing.credit(task.text))
         taken, decided = turns_taken(turn), positions(turn)
-        is_large = len(turn.members) > PANEL
+        is_large = len(turn.members) - len(turn.vetoed) > PANEL
         best = sorted(credit, key=credit.__getitem__, reverse=True)[
             : self._most or (_EXPERTS_OF_MANY if is_large else _EXPERTS)
         ]

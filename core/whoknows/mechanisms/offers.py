@@ -8,7 +8,7 @@ from whoknows.fold.prose import read_prose
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, Claim
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
-from whoknows.mechanisms.discussion import statements, turns_taken, waiting
+from whoknows.mechanisms.discussion import is_in_view, statements, turns_taken, waiting
 
 _OFFER = re.compile(
     r"""
@@ -39,7 +39,7 @@ class Offers(EarnsCredit):
             for name in waiting(turn, scores)
             if 0 < taken[name] < self._turns and _OFFER.search(read_prose(latest[name]).own)
         ]
-        if turn.task and offering:
+        if turn.task and offering and is_in_view(turn):
             credit = standing.credit(turn.task.text)
             yield from (Claim.OFFER.by(name, credit[name]) for name in offering if credit[name] >= KNOWN)
 

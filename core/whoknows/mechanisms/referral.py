@@ -9,6 +9,7 @@ from whoknows.fold.reader import read_traces
 from whoknows.fold.transcript import digest
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, Claim
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
+from whoknows.mechanisms.discussion import is_in_view
 from whoknows.mechanisms.recall import PerRequest
 from whoknows.queue import SourceTurn
 
@@ -41,6 +42,8 @@ class Referral(EarnsCredit):
             return None
         if any(each.speaker == self.seat for each in turn.replies):
             return "it has been asked already"
+        if turn.task and not is_in_view(turn):
+            return "it may have been asked already"
         return None if self._expert(turn)[0] else "it has no expert on this"
 
     @hookimpl
@@ -71,7 +74,7 @@ class Referral(EarnsCredit):
             credit = self._other.team.standing.credit(turn.task.text)
             if credit[best := max(credit, key=credit.__getitem__)] >= KNOWN:
                 return best, credit[best]
-            return self._other.suggest(turn.task.text, self._source(turn, turn.task)), KNOWN
+            return self._other.team.expert(turn.task.text), KNOWN
 
         return self._experts.get(self._other.team.standing, turn, look_up)
 

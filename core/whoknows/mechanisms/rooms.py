@@ -9,10 +9,12 @@ from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
 from whoknows.mechanisms.discussion import (
     PANEL,
     cited,
+    debating,
     least_heard,
     positions,
     statements,
     turns_taken,
+    voters,
     waiting,
 )
 from whoknows.mechanisms.dissent import Dissent
@@ -39,7 +41,7 @@ class Opening:
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         taken = turns_taken(turn)
-        due = [name for name in waiting(turn, scores) if self._turns or not taken[name]]
+        due = [name for name in debating(turn, scores) if self._turns or not taken[name]]
         if due and self._is_open(turn):
             yield Claim.OPENING.by(least_heard(turn, due))
 
@@ -50,7 +52,7 @@ class Opening:
         return ASK_FOR_EVIDENCE if outranks and self._is_open(turn) else None
 
     def _is_open(self, turn: Turn) -> bool:
-        size = len(turn.members)
+        size = len(turn.members) - len(turn.vetoed)
         usual = size // 2 + 1 if size <= PANEL else min(size, _LONGEST_OPENING)
         return len(statements(turn)) < (self._turns or usual)
 
@@ -59,7 +61,7 @@ class Quorum:
     """Asks members for their positions, and ends the discussion once enough back the same option.
 
     Args:
-        size: How many are enough. By default a majority of the team, and at most five.
+        size: How many are enough. By default a majority of those who can vote, and at most five.
     """
 
     def __init__(self, size: int | None = None) -> None:
@@ -68,7 +70,7 @@ class Quorum:
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
         decided, taken = positions(turn), turns_taken(turn)
-        due = [name for name in waiting(turn, scores) if name not in decided and taken[name] < _POLLED_UNTIL]
+        due = [name for name in debating(turn, scores) if name not in decided and taken[name] < _POLLED_UNTIL]
         if not due or ((is_agreed := self.whoknows_stop(turn)) and len(decided) >= PANEL):
             return
         # The poll goes on past a quick majority, or the one member who knows better would not be asked.
@@ -85,9 +87,9 @@ class Quorum:
     def whoknows_stop(self, turn: Turn) -> str | None:
         votes = Counter(positions(turn).values())
         for option, backers in votes.most_common(1):
-            size = self._size or min(len(turn.members) // 2 + 1, PANEL)
+            size = self._size or min(len(voters(turn)) // 2 + 1, PANEL)
             if backers >= size and 2 * backers > votes.total():
-                return f"{backers} of {len(turn.members)} members back {option}"
+                return f"{backers} of {votes.total()} members back {option}"
         return None
 
 
