@@ -41,7 +41,9 @@ def topics(
     counts: Mapping[str, Counter[int]], words: Mapping[int, str], most: int = 8
 ) -> dict[str, list[str]]:
     """For each member, the words that are frequent in its requests and rare in the others'."""
-    overall = sum(counts.values(), Counter[int]())
+    overall = Counter[int]()
+    for own in counts.values():
+        overall.update(own)
     ranked = {
         member: sorted(
             (-count * count / overall[term], words[term])

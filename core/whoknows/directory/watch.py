@@ -25,7 +25,8 @@ class Watch:
 
     def note(self, pick: int, picked: str, leader: str, closest: str, risk: float) -> None:
         """`risk` is how far it was foreseen that the selector might pass over `leader` in this way."""
-        self._trials.update(name for name in {picked, closest} if pick > self._since.get(name, 0))
+        for name in {picked, closest}:
+            self._trials[name] += pick > self._since.get(name, 0)
         self._owed[leader] = max(self._owed[leader] - 1, 0)
         self._unsettled = max(self._unsettled - 1, 0)
         foreseen = min(risk + 0.02, _MISS_IF_CHANGED)

@@ -33,7 +33,7 @@ BACKING = frozenset({Kind.PICK, Kind.CITATION, Kind.CONFIRMATION})
 STEP = 512
 """Entries age in steps of this many, so that between two steps no weight moves."""
 PICK_STEPS, OTHER_STEPS = 8, 4
-_KEPT_PER_STEP = 900
+_LEFT: list[int] = [ONE * 900**age // ONE**age for age in range(PICK_STEPS)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,28 +66,34 @@ class Evidence:
 
 def fold(entries: Iterable[Entry], now: Clock) -> tuple[Evidence, ...]:
     """Weigh `entries`. Apart from changes of duty, those of one turn depend on no other turn."""
-    first_written = {
-        entry.id: entry for entry in sorted(entries, key=lambda e: (e.sequence, e), reverse=True)
-    }
-    kept = [entry for entry in first_written.values() if _strength(entry, now)]
+    first_written: dict[str, Entry] = {}
+    for entry in entries:
+        other = first_written.get(entry.id)
+        if not other or (entry.sequence, entry) < (other.sequence, other):
+            first_written[entry.id] = entry
+    steps = now.steps
+    kept = [(entry, strength) for entry in first_written.values() if (strength := _strength(entry, *steps))]
     changed: dict[str, int] = defaultdict(int)
-    for entry in kept:
+    for entry, _ in kept:
         if entry.kind is Kind.CHANGE:
             changed[entry.member] = max(changed[entry.member], entry.sequence)
     counted = [
-        entry
-        for entry in kept
+        (entry, strength)
+        for entry, strength in kept
         if entry.kind in _WEIGHTS and entry.sequence > changed[entry.member] and entry.by != entry.member
     ]
-    backed = {(entry.turn, entry.member) for entry in counted if entry.kind in BACKING}
+    backed = {(entry.turn, entry.member) for entry, _ in counted if entry.kind in BACKING}
 
     # A colleague has one voice on a request, however often it speaks.
-    voices: dict[tuple[str, str], dict[Kind, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-    for entry in counted:
+    voices: dict[tuple[str, str], dict[Kind, dict[str, int]]] = defaultdict(dict)
+    for entry, strength in counted:
         if entry.kind is not Kind.CLAIM or (entry.turn, entry.member) in backed:
-            heard, voice = voices[entry.request, entry.member][entry.kind], entry.by or entry.id
-            heard[voice] = max(heard.get(voice, 0), _strength(entry, now))
-    return tuple(sorted(Evidence(*key, _total(kinds), tuple(sorted(kinds))) for key, kinds in voices.items()))
+            heard, voice = (
+                voices[entry.request, entry.member].setdefault(entry.kind, {}),
+                entry.by or entry.id,
+            )
+            heard[voice] = max(heard.get(voice, 0), strength)
+    return tuple(Evidence(*key, _total(voices[key]), tuple(sorted(voices[key]))) for key in sorted(voices))
 
 
 def prior_weight(experience: int) -> int:
@@ -104,10 +110,10 @@ def _total(kinds: dict[Kind, dict[str, int]]) -> int:
     return max(LEAST, min(total, MOST))
 
 
-def _strength(entry: Entry, now: Clock) -> int:
+def _strength(entry: Entry, pick_step: int, other_step: int) -> int:
     """What is left of an entry, from ONE when it is fresh to 0 once it is evicted."""
-    lane = 0 if entry.teaches else 1
-    age = max(now.steps[lane] - Clock(entry.sequence, entry.picks).steps[lane], 0)
-    if age >= (PICK_STEPS, OTHER_STEPS)[lane]:
-        return 0
-    return int(ONE * _KEPT_PER_STEP**age // ONE**age)
+    if entry.teaches:
+        age, life = pick_step - entry.picks // STEP, PICK_STEPS
+    else:
+        age, life = other_step - (entry.sequence - entry.picks) // STEP, OTHER_STEPS
+    return _LEFT[max(age, 0)] if age < life else 0

@@ -1,6 +1,7 @@
 """Features and lessons as columns."""
 
 import json
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,17 +19,15 @@ def pack_features(features: Features, encoder: str) -> tuple[str, str | None, by
 
 
 def unpack_features(shape: str, tag: str | None, vectors: bytes, encoder: str) -> Features:
-    form, speakers, answers_question = json.loads(shape)
     numbers = _unpack(vectors)
     meaning = numbers[WORDS + CONTEXT :] if tag == encoder else None
-    return Features(
-        numbers[:WORDS],
-        numbers[WORDS : WORDS + CONTEXT],
-        meaning,
-        Form(form),
-        tuple(speakers),
-        answers_question,
-    )
+    return Features(numbers[:WORDS], numbers[WORDS : WORDS + CONTEXT], meaning, *_unpack_shape(shape))
+
+
+@lru_cache(maxsize=256)
+def _unpack_shape(shape: str) -> tuple[Form, tuple[str, ...], bool]:
+    form, speakers, answers_question = json.loads(shape)
+    return Form(form), tuple(speakers), answers_question
 
 
 def pack_lesson(lesson: Lesson | None, encoder: str) -> tuple[str | None, bytes | None]:

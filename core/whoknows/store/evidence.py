@@ -99,7 +99,8 @@ class EvidenceStore:
             f"SELECT {_ENTRY}, r.terms FROM {_WITH_REQUESTS} WHERE e.team = ?", [self._team]
         )
         entries = [_entry(row[:-1]) for row in rows]
-        terms = {entry.request: json.loads(row[-1]) for entry, row in zip(entries, rows, strict=True)}
+        packed = {entry.request: row[-1] for entry, row in zip(entries, rows, strict=True)}
+        terms = dict(zip(packed, json.loads(f"[{','.join(packed.values())}]"), strict=True))
         return (
             entries,
             terms,
