@@ -2,13 +2,11 @@
 
 import re
 import tomllib
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import reduce
-from itertools import islice
-from operator import getitem
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -20,6 +18,7 @@ MOST_TARGETS = 100
 
 # These mean "choose for me" to a delegation.
 _RESERVED = ("auto", "any", "none", "null")
+_AT = "-at-offset-"
 
 
 def _check_name(name: str) -> str:
@@ -49,14 +48,22 @@ def read_config(path: Path) -> dict[str, Settings]:
         raise mistake(*_explain(error)) from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
-    members: list[Member] = []
-    for name in targets:  # One by one, to find the name that a team cannot have beside the others.
-        try:
-            members.append(Member(name))
-            Member.roster(members)
-        except UsageError as error:
-            raise mistake(["targets", name], str(error)) from None
-    return {name: _anchored(settings, path.resolve().parent) for name, settings in targets.items()}
+    names = list(targets)
+    # The first name that a team cannot have beside those before it.
+    first = bisect_left(range(len(names)), True, key=lambda last: bool(_clash(names[: last + 1])))
+    if first < len(names):
+        raise mistake(["targets", names[first]], _clash(names[: first + 1]))
+    folder = path.resolve().parent
+    return {name: _anchored(settings, folder) for name, settings in targets.items()}
+
+
+def _clash(names: Sequence[str]) -> str:
+    """Why these cannot be the members of one team, or ''."""
+    try:
+        Member.roster(map(Member, names))
+    except UsageError as error:
+        return str(error)
+    return ""
 
 
 def _explain(error: ValidationError) -> tuple[list[str], str]:
@@ -87,13 +94,16 @@ def _read(path: Path) -> str:
 
 
 def _line_of(keys: Sequence[str], text: str) -> int:
-    """Where a key is set. tomllib keeps no positions, so this is the line on which renaming it loses it."""
-    for match in islice(re.finditer(rf"(?<!\w){re.escape(keys[-1])}(?!\w)", text), 2 * MOST_TARGETS):
-        with suppress(tomllib.TOMLDecodeError):
-            try:
-                reduce(getitem, keys, tomllib.loads(f"{text[: match.end()]}_{text[match.end() :]}"))
-            except KeyError:
-                return text.count("\n", 0, match.start()) + 1
+    """Where a key is set. tomllib keeps no positions, so each use of its name is first tagged with one."""
+    as_a_key = rf"""(?<![\w-]){re.escape(keys[-1])}(?=["']?[ \t]*[=.\]])"""
+    with suppress(tomllib.TOMLDecodeError):
+        tagged = tomllib.loads(re.sub(as_a_key, lambda match: f"{match[0]}{_AT}{match.start()}", text))
+        found: list[tuple[str, Any]] = [("", tagged)]
+        for key in keys:
+            entries = (entry for _, table in found if isinstance(table, dict) for entry in table.items())
+            found = [(name, value) for name, value in entries if name.partition(_AT)[0] == key]
+        if offsets := [int(offset) for name, _ in found if (offset := name.partition(_AT)[2]).isdecimal()]:
+            return text.count("\n", 0, min(offsets)) + 1
     return _line_of(keys[:-1], text) if len(keys) > 1 else 1
 
 

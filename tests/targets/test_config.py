@@ -50,6 +50,8 @@ def test_a_file_is_read_however_an_editor_saved_it():
         ("[targets.FINISH]\ninbox = true", 8, "Rename"),
         ("[target.b]\ninbox = true", 8, "[targets.NAME]"),
         ("[targets.local]", 8, "twice"),
+        ('[targets.cost]\ndescription = """\ncost = 1\n"""\ninbox = true\n"cost" = 1', 13, "'free'"),
+        ('[targets]\nb.inbox = true\nc = {inbox = true, cost = "cheap"}', 10, "'free'"),
     ],
 )
 def test_a_mistake_gets_its_file_line_and_cause(addition, line, cause):
