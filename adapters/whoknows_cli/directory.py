@@ -1,5 +1,6 @@
 """`whoknows directory`: who knows what."""
 
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import typer
@@ -13,15 +14,18 @@ def directory(
     store: AnyStore = None,
 ) -> None:
     """Show who knows what, and how many selector calls that has saved."""
-    with plain_errors():
-        teams = [team for each in existing_stores(store) for team in Team.stored(each)]
-        if name is not None and name not in (names := [team.name for team in teams]):
+    from whoknows.inspection import Inspection  # It loads numpy, which most commands can do without.
+
+    with plain_errors(), ExitStack() as stack:
+        opened = {each: stack.enter_context(closing(Inspection(each))) for each in existing_stores(store)}
+        teams = [(each, team) for each, inspection in opened.items() for team in inspection.teams()]
+        if name is not None and name not in (names := [team for _, team in teams]):
             raise UsageError(f"The store has no team named {name!r}. It has {names}.")
         if not teams:
             typer.echo("No team has used this store yet.")
-        for team in teams:
-            with team:
-                if name in (None, team.name):
+        for each, stored in teams:  # One at a time, since each holds connections and all of its evidence.
+            if name in (None, stored):
+                with Team(opened[each].members(stored), name=stored, store=each) as team:
                     print_directory(team)
 
 

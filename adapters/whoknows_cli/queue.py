@@ -193,9 +193,8 @@ def _print_texts(texts: dict[str, Any], *, err: bool = False) -> None:
     # Every line is marked, so that a task cannot pass off its own words as the command's.
     for heading, text in texts.items():
         if text:
-            typer.echo(f"\n{heading}:", err=err)
-            for line in str(text).split("\n"):
-                typer.echo(f"  | {harmless(line)}", err=err)
+            lines = (f"  | {harmless(line)}" for line in str(text).split("\n"))
+            typer.echo("\n".join([f"\n{heading}:", *lines]), err=err)
 
 
 def _time(seconds: float) -> str:

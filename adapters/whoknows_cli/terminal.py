@@ -50,4 +50,6 @@ def plain_errors(*others: type[Exception]) -> Iterator[None]:
 
 def harmless(text: str) -> str:
     """`text` with whatever could steer a terminal spelled out."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

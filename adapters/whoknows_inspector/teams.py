@@ -1,14 +1,13 @@
 """What the page reads about teams, and its corrections."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from starlette.routing import Route
 
 from whoknows import UsageError
 from whoknows.inspection import Inspection, PastDecision
-from whoknows_inspector.web import Fields, Listing, endpoint
+from whoknows_inspector.web import Fields, Listing, as_object, endpoint
 
 _PERIODS = 40
 
@@ -40,7 +39,7 @@ def routes(inspections: Sequence[Inspection]) -> list[Route]:
     def directory(which: Which) -> object:
         inspection = holder(which)
         drawn, turns = inspection.map(which.team), inspection.turns(which.team)
-        return asdict(drawn) | {"turns": turns, "correlation": drawn.correlation(turns)}
+        return as_object(drawn) | {"turns": turns, "correlation": drawn.correlation(turns)}
 
     def savings(which: Which) -> object:
         inspection = holder(which)
@@ -63,7 +62,7 @@ def routes(inspections: Sequence[Inspection]) -> list[Route]:
 
 def _shown(past: PastDecision) -> dict[str, Any]:
     messages = past.excerpt.messages if past.excerpt else ()
-    return asdict(past) | {
+    return as_object(past) | {
         "candidates": list(past.candidates.items()),  # JavaScript would reorder names that look like numbers.
         "excerpt": [{"by": each.speaker or each.role, "text": each.text} for each in messages],
     }

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -26,10 +26,15 @@ class Listing(Fields):
 F = TypeVar("F", bound=Fields)
 
 
+def as_object(value: Any) -> dict[str, Any]:
+    """A dataclass's fields. `asdict` would copy all that they hold, only for it to be written out."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
 class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
         # ASCII, because a task's text may hold half of a surrogate pair, which UTF-8 cannot.
-        return json.dumps(content, default=asdict, separators=(",", ":")).encode()
+        return json.dumps(content, default=as_object, separators=(",", ":")).encode()
 
 
 def endpoint(model: type[F], answer: Callable[[F], object]) -> Callable[[Request], Awaitable[Response]]:
@@ -37,10 +42,10 @@ def endpoint(model: type[F], answer: Callable[[F], object]) -> Callable[[Request
 
     async def respond(request: Request) -> Response:
         if request.method == "POST":
-            fields = await read_body(request, model)
+            asked = await read_body(request, model)
         else:
-            fields = model.model_validate(dict(request.query_params))
-        return await run_in_threadpool(lambda: Json(answer(fields)))
+            asked = model.model_validate(dict(request.query_params))
+        return await run_in_threadpool(lambda: Json(answer(asked)))
 
     return respond
 

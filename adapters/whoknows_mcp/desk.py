@@ -67,7 +67,7 @@ class Desk:
         asked = json.dumps([first, rest, task, context, brief.to_options(), order.source_run_id])
         turn = SourceTurn(self.caller, self.thread, *filter(None, [order.source_run_id]))
         # What an inbox does before it has reported is part of the work that it was given.
-        is_a_hop_away = self.is_delegated or (self.is_inbox and self.queue.taken(self.caller))
+        is_a_hop_away = self.is_delegated or (self.is_inbox and self.queue.is_busy(self.caller))
         details: dict[str, Any] = {
             "turn": turn,
             "context": context,

@@ -22,6 +22,14 @@ def test_the_exports_are_few():
     assert len(whoknows.queue.__all__) == 10
 
 
+@pytest.mark.parametrize("odd", ["\0", "\ud83d"], ids=["a NUL", "half a pair"])
+def test_a_task_may_hold_what_no_name_can(make_queue, turn, odd):
+    queue = make_queue(ledger=lambda job: job.task + job.context + job.options[odd])
+    task_id = queue.delegate("ledger", f"a{odd}", context=odd, options={odd: odd}, turn=turn).task_id
+    assert queue.wait(task_id).result == "a" + 3 * odd
+    assert queue.delegate(f"ledger{odd}", "a", turn=turn).reason == "no_target"
+
+
 def test_direct_flow_gives_a_receipt_and_then_the_result(make_queue, turn):
     queue = make_queue(ledger=echo)
     receipt = queue.delegate("ledger", "Refund 7", context="Paid twice", turn=turn)

@@ -97,3 +97,13 @@ def test_a_listener_is_woken_once_the_commit_is_visible(database, store):
         listener.listen(wake)
         database.write(lambda tx: (tx.notify(), add(1)(tx)))
         assert eventually(lambda: seen) == [(1,)]
+
+
+def test_text_that_cannot_be_encoded_is_a_store_error(store):
+    query = "SELECT name FROM teams WHERE name = ?"
+    with closing(open_database(store)) as database:
+        with pytest.raises(StoreError, match="surrogates"):
+            database.read(query, ["\ud83d"])
+        with pytest.raises(StoreError, match="surrogates"):
+            database.write(lambda tx: tx.execute(query, ["\ud83d"]))
+        assert database.read(query, ["support"]) == []

@@ -85,6 +85,17 @@ def test_a_damaged_newer_or_foreign_store_is_refused_by_name_and_left_alone(spoi
     assert Path("store.db").read_bytes() == before
 
 
+def test_a_damaged_file_put_in_place_of_an_open_one_is_checked():
+    open_database("store.db").close()
+    overwrite(3 * 4096)
+    with closing(open_database("open.db")):
+        Path("store.db").replace("open.db")
+        for suffix in ("wal", "shm", "tally"):
+            Path(f"open.db-{suffix}").unlink()
+        with pytest.raises(StoreError, match="is damaged"):
+            open_database("open.db")
+
+
 def test_an_empty_file_that_never_was_a_store_becomes_one():
     Path("store.db").touch()
     with closing(open_database("store.db")) as database:

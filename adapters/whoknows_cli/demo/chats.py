@@ -84,9 +84,8 @@ async def _play(chat: Team, selector: Model, requests: Mapping[str, str]) -> tup
     for request, owner in requests.items():
         try:
             result = await chat.run(task=request)
-        except (
-            RuntimeError
-        ) as error:  # AutoGen wraps the model's error, with a traceback after its first line.
+        except RuntimeError as error:
+            # AutoGen wraps the model's error, with a traceback after its first line.
             raise WhoknowsError(f"The chat failed: {str(error).splitlines()[0]}") from error
         right += result.messages[-1].source == owner
         await chat.reset()

@@ -9,7 +9,6 @@ const REASONS = {
   handoff: "The last message handed over to this member.",
   no_progress: "The conversation was going nowhere.",
   rule: "A plugin's rule decided.",
-  rule: "A plugin's rule settled it.",
   directory: "The directory was sure.",
   selector: "The directory was unsure, so the selector chose.",
   audit: "whoknows was sure, and asked the selector all the same.",

@@ -17,6 +17,7 @@ const status = document.querySelector("#status");
 const search = document.querySelector("#directory input");
 const limits = { decisions: 8, tasks: 8 };
 let members = [];
+let lastMap;
 let wake = () => {};
 
 const fill = (section, ...parts) => update(document.querySelector(`#${section} > div`), ...parts);
@@ -32,6 +33,13 @@ function fillRows(list, rows, draw) {
   const hasMore = rows.length > limits[list] && limits[list] < MOST_ROWS;
   const more = hasMore && drawnFrom("more", h("button.more", { click }, "Show more"));
   fill(list, draw(rows.slice(0, limits[list])), more);
+}
+
+/** A large map has tens of thousands of cells, too many to build each second only to compare them. */
+function fillDirectory(map, sought) {
+  const key = JSON.stringify([map, sought]);
+  if (key !== lastMap) fill("directory", drawDirectory(map, sought));
+  lastMap = key;
 }
 
 function offer(teams) {
@@ -51,7 +59,7 @@ async function refresh() {
   const [savings, map, decisions] = team ? await read(team) : NO_TEAM;
   members = map.standings.map((standing) => standing.member);
   fill("savings", drawSavings(savings));
-  fill("directory", drawDirectory(map, search.value));
+  fillDirectory(map, search.value);
   fillRows("decisions", decisions, (rows) => drawDecisions(rows, team, () => members));
   fillRows("tasks", tasks, drawTasks);
   search.hidden = !team;

@@ -10,8 +10,9 @@ from whoknows.inspection.map import DirectoryMap, draw_map
 from whoknows.members import Member
 from whoknows.names import FINISH
 from whoknows.no_encoder import NoEncoder
+from whoknows.store import rosters
 from whoknows.store.database import open_database
-from whoknows.store.evidence import EvidenceStore, stored_rosters
+from whoknows.store.evidence import EvidenceStore
 from whoknows.store.journal import Journal, PastDecision, Period, Savings
 from whoknows.team import Store, Team
 
@@ -25,11 +26,17 @@ class Inspection:
         self._correcting = threading.Lock()
 
     def teams(self) -> list[str]:
-        return list(stored_rosters(self._database))
+        return rosters.team_names(self._database)
+
+    def members(self, team: str) -> list[Member]:
+        """Those that the team was last opened with."""
+        if roster := rosters.roster(self._database, team):
+            return roster
+        raise UsageError(f"The store has no team named {team!r:.80}.")
 
     def map(self, team: str) -> DirectoryMap:
         """Who knows what. It is drawn again only when the evidence or the roster has changed."""
-        members, evidence = self._roster(team), self._evidence(team)
+        members, evidence = self.members(team), self._evidence(team)
         epoch, clock = evidence.state()
         version = members, epoch, clock
         if team not in self._maps or self._maps[team][0] != version:
@@ -58,7 +65,7 @@ class Inspection:
         Raises:
             UsageError: The decision is gone, has no excerpt, or has been judged already.
         """
-        members, journal = self._roster(team), Journal(self._database, team)
+        members, journal = self.members(team), Journal(self._database, team)
         with self._correcting:
             past = journal.find(decision_id)
             if not past or not past.excerpt:
@@ -77,11 +84,6 @@ class Inspection:
 
     def close(self) -> None:
         self._database.close()
-
-    def _roster(self, team: str) -> list[Member]:
-        if roster := stored_rosters(self._database).get(team):
-            return roster
-        raise UsageError(f"The store has no team named {team!r:.80}.")
 
     def _evidence(self, team: str) -> EvidenceStore:
         return EvidenceStore(self._database, team, MINILM.name)

@@ -28,14 +28,17 @@ Ruling = tuple[Delegation, Event | None]
 
 
 class Lobby:
-    def __init__(self, dispatcher: Dispatcher, backlog: Backlog) -> None:
+    def __init__(self, dispatcher: Dispatcher, backlog: Backlog, plugins: Iterable[object]) -> None:
         self._dispatcher, self._backlog = dispatcher, backlog
-        self._vetoers = [dispatcher.plugins]
+        self._heeded = {id(plugin): plugin for plugin in plugins}
+        self._vetoers = dispatcher.plugins
         self.under_review: dict[str | None, Delegation] = {}
         """By claim, the tasks that approvers are still deciding on. The keeper renews their leases."""
 
     def heed(self, plugins: Iterable[object]) -> None:
-        self._vetoers.append(Plugins(plugins))
+        heeded = self._heeded | {id(plugin): plugin for plugin in plugins}
+        if len(heeded) > len(self._heeded):
+            self._heeded, self._vetoers = heeded, Plugins(heeded.values())
 
     def look(self, names: Collection[str]) -> None:
         """Rule on a batch of what waits for each of these targets."""
@@ -62,13 +65,12 @@ class Lobby:
     def _objection(self, task: Delegation) -> Event | None:
         if is_too_large(task.request, self._dispatcher.limits):
             return Event.REFUSE_SIZE
-        vetoers = [plugins for plugins in self._vetoers if plugins.implement("whoknows_veto")]
-        if not vetoers:
+        if not self._vetoers.implement("whoknows_veto"):
             return None
         members = tuple(self._dispatcher.targets)
         chat = [{"id": task.run_id, "role": "user", "content": task.request.steps[task.step].task}]
         turn = Turn(task.thread, members, read_transcript(chat, members))
-        answers = (a for each in vetoers for a in each.ask("whoknows_veto", member=task.target, turn=turn))
+        answers = self._vetoers.ask("whoknows_veto", member=task.target, turn=turn)
         return Event.VETO if any(answer.error or answer.value for answer in answers) else None
 
     def _review(self, task: Delegation, target: Target) -> None:

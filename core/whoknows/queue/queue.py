@@ -56,11 +56,12 @@ class Queue:
             raise UsageError("A guest needs the name of the queue that it delegates to.")
         self.name, self.limits = name, limits or Limits()
         self._scope = name or UNNAMED + secrets.token_hex(8)
-        hooks = Plugins(plugins)
+        plugins = tuple(plugins)
+        hooks = Plugins(plugins)  # Before the store is opened, since it may refuse one.
         self._dispatcher = dispatcher = Dispatcher(open_database(store), self._scope, hooks, self.limits)
         self._commit, self._tables = dispatcher.commit, dispatcher.tables
         backlog = Backlog(self.limits.backlog)
-        self._lobby = Lobby(dispatcher, backlog)
+        self._lobby = Lobby(dispatcher, backlog, plugins)
         self._keeper = Keeper(dispatcher, self._lobby)
         self._intake = Intake(dispatcher, self._keeper, backlog, name=name, guest=guest)
         self._lookout = Lookout(dispatcher, self._keeper)
@@ -200,7 +201,7 @@ class Queue:
         """Whether a target has no room now or, for an inbox, holds work that it has not reported."""
         terms = self._tables.terms(self._scope, target)
         is_full = terms and len(self._tables.slots((self._scope, target, ""))) >= terms.capacity
-        return bool(is_full or self.taken(target))
+        return bool(is_full or self._tables.taken(self._scope, target, limit=1))
 
     # Outcomes that the source collects later
 

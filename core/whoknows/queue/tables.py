@@ -22,6 +22,7 @@ CLOCK_SLACK = 60  # A lease renewed further in the future than this predates a c
 Lane = tuple[str, str, str]
 """A scope, a target and a lane: the tasks that share one line and one capacity."""
 
+_ALL = 2**62  # As a LIMIT. The two databases have no word for it in common.
 _SELECT = f"SELECT {', '.join(rows.COLUMNS)} FROM delegations WHERE"
 _INSERT = f"INSERT INTO delegations ({', '.join(rows.COLUMNS)}) VALUES ({', '.join('?' * len(rows.COLUMNS))})"
 _UPDATE = f"UPDATE delegations SET {', '.join(f'{column} = ?' for column in rows.CHANGING)} WHERE task_id = ?"
@@ -76,7 +77,9 @@ class Tables(ABC):
         """The latest tasks whose columns have the given values. None matches anything."""
         wanted = {column: value for column, value in equal.items() if value is not None}
         where = " AND ".join(["TRUE", *(f"{column} = ?" for column in wanted)])
-        return self._select(f"{where} ORDER BY seq DESC LIMIT ?", *wanted.values(), limit or 2**62)
+        if wanted.get("status") == Status.AWAITING_APPROVAL:  # Polled, so it must not read finished tasks.
+            where += f" AND seq IN (SELECT seq FROM delegations WHERE status = '{Status.AWAITING_APPROVAL}')"
+        return self._select(f"{where} ORDER BY seq DESC LIMIT ?", *wanted.values(), limit or _ALL)
 
     def starting_with(self, prefix: str) -> list[Delegation]:
         return self._select("task_id >= ? AND task_id < ? ORDER BY task_id LIMIT 2", prefix, prefix + "g")
@@ -132,9 +135,9 @@ class Tables(ABC):
     def slots(self, lane: Lane) -> set[int]:
         return {slot for (slot,) in self._execute(f"SELECT slot {_SLOTS}", lane)}
 
-    def taken(self, scope: str, inbox: str) -> list[Delegation]:
-        where = "scope = ? AND target = ? AND status = 'running' AND slot IS NULL ORDER BY seq"
-        return self._select(where, scope, inbox)
+    def taken(self, scope: str, inbox: str, limit: int | None = None) -> list[Delegation]:
+        where = "scope = ? AND target = ? AND status = 'running' AND slot IS NULL ORDER BY seq LIMIT ?"
+        return self._select(where, scope, inbox, limit or _ALL)
 
     def terms(self, scope: str, name: str) -> Terms | None:
         return next(map(Terms._make, self._execute(_TERMS, [scope, name])), None)

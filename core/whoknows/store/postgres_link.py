@@ -103,10 +103,11 @@ class Link:
                 try:
                     return work(cursor)
                 except psycopg.Error as error:
-                    if next(tries) == _TRIES or not (
-                        cursor.connection.closed or isinstance(error, _LOST_RACE)
-                    ):
+                    may_pass = cursor.connection.closed or isinstance(error, _LOST_RACE)
+                    if next(tries) == _TRIES or not may_pass:
                         raise self._server.failure(error) from error
+                except UnicodeEncodeError as error:
+                    raise StoreError(f"The store {self._server.name} failed: {error}") from error
                 finally:
                     _roll_back(cursor.connection)
 

@@ -65,14 +65,14 @@ class SQLite:
         try:
             with self._reader.turn:
                 return self._reader.execute(sql, values)
-        except apsw.Error as error:
+        except (apsw.Error, UnicodeEncodeError) as error:
             raise self._failure(error) from error
 
     def write(self, work: Callable[[Transaction], T], *, sync: bool = True) -> T:
         try:
             with self._writer.turn:
                 return self._transact(work, sync)
-        except apsw.Error as error:
+        except (apsw.Error, UnicodeEncodeError) as error:
             raise self._failure(error) from error
 
     def listen(self, wake: Callable[[], None]) -> None:

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import apsw
 
@@ -16,6 +17,9 @@ BUSY_SECONDS = 10
 
 # A larger store would open slowly, so its damage is reported when a damaged page is read.
 CHECKED_PAGES = 8192
+
+# By device and inode, the connection that checked each file. While it is open, no other repeats the check.
+_checked_by: WeakValueDictionary[tuple[int, int], apsw.Connection] = WeakValueDictionary()
 
 
 def connect(path: str) -> apsw.Connection:
@@ -33,8 +37,8 @@ def open_file(path: str) -> tuple[apsw.Connection, Tally | None]:
     try:
         version = _version(connection, path)
         current = is_current(version, path)
-        _check(connection)
         if tally:
+            _check(connection, Path(path))
             tally.check(_commits(connection) if version else 0)
         _use_write_ahead_log(connection)
         connection.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON").fetchall()
@@ -76,11 +80,14 @@ def _version(connection: apsw.Connection, path: str) -> int:
     return int(version)
 
 
-def _check(connection: apsw.Connection) -> None:
-    if connection.pragma("page_count") <= CHECKED_PAGES:
-        verdict = connection.pragma("quick_check", 1)
-        if verdict != "ok":
-            raise apsw.CorruptError(" ".join(verdict.split()))
+def _check(connection: apsw.Connection, path: Path) -> None:
+    file = (stat := path.stat()).st_dev, stat.st_ino
+    if _checked_by.get(file) or connection.pragma("page_count") > CHECKED_PAGES:  # A closed one is false.
+        return
+    verdict = connection.pragma("quick_check", 1)
+    if verdict != "ok":
+        raise apsw.CorruptError(" ".join(verdict.split()))
+    _checked_by[file] = connection
 
 
 def _use_write_ahead_log(connection: apsw.Connection) -> None:
