@@ -153,14 +153,14 @@ class Memory:
 
     def _current(self, notes: list[str]) -> Directory:
         """The directory, with all that has been written since it was last looked at."""
-        directory = self._directory or self._start_again(notes)
+        directory = before = self._directory or self._start_again(notes)
         try:
             epoch, clock = self._store.state()
             if (epoch, clock) == (self._epoch, self._clock):
                 return directory
             records = self._store.records(self._clock, clock)
-            changes = any(record.entry.kind is Kind.CHANGE for record in records)
-            if self._clock.sequence and (changes or (epoch, clock.steps) != (self._epoch, self._clock.steps)):
+            is_void = epoch != self._epoch or any(record.entry.kind is Kind.CHANGE for record in records)
+            if self._clock.sequence and (is_void or clock.steps != self._clock.steps):
                 records = self._store.records(Clock(), clock)
                 directory = self._start_again(notes)
         except StoreError as error:
@@ -173,6 +173,8 @@ class Memory:
             {record.entry.id: record.lesson for record in records if record.lesson},
             clock,
         )
+        if directory is not before and not is_void:
+            directory.inherit_echoes(before)
         self._earnings.note((record.entry, record.features) for record in records)
         for record in records:
             for term in record.terms:

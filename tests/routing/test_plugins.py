@@ -130,9 +130,15 @@ def test_importing_the_core_loads_no_framework_and_no_model():
         (plugin(vetoe=lambda member: None), "unknown hook 'whoknows_vetoe'"),
         (plugin(veto=lambda who: None), "does not fit"),
         (object(), "has no hook"),
+        ([plugin(veto=lambda: None)], "Unpack it"),
         (type(plugin()), "Pass an instance"),
     ],
 )
 def test_a_plugin_that_does_not_fit_is_refused_at_once(make, bad, message):
     with pytest.raises(UsageError, match=message):
         make(plugins=[bad])
+
+
+def test_plugins_must_be_a_list(make):
+    with pytest.raises(UsageError, match="as a list"):
+        make(plugins=plugin(veto=lambda: None))

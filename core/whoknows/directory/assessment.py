@@ -52,7 +52,7 @@ class Assessment:
     def clues(self) -> Mapping[str, tuple[Clue, ...]]:
         clues: dict[str, tuple[Clue, ...]] = {}
         for evidence, similarity in self.nearest:
-            if similarity > 0 and len(found := clues.get(evidence.member, ())) < _CLUES:
+            if evidence.kinds and similarity > 0 and len(found := clues.get(evidence.member, ())) < _CLUES:
                 clues[evidence.member] = (*found, Clue(evidence.kinds, evidence.weight, round(similarity, 3)))
         return clues
 

@@ -17,6 +17,7 @@ from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Form
 from whoknows.fold.weights import Clock, Evidence, fold, prior_weight
+from whoknows.names import FINISH
 
 CUE_SET = digest(*CUES)
 """Tags stored lessons. Those made from other cues are worked out again from their features."""
@@ -29,6 +30,8 @@ _FOLLOW_UPS = 4  # the turns that a wrong start costs in a dialogue
 _USUAL_NOISE = 0.02  # up to this, what looks like the selector's noise is as likely the directory's error
 _LEAST_OWN_RISK = 0.4  # the share of a risk that no noise excuses
 _REDESCRIBED = 100  # picks within which a change is put down to the member's new description
+_ECHOED = 0.03  # the most risk of a choice that is echoed, since an echo keeps none of the doubt
+_SAME = 0.999  # the cosine of a text with itself, allowing for rounding
 _MOST_CLUES, _MOST_REBUILT = 100, 300
 
 
@@ -66,11 +69,14 @@ class Directory:
             (self._changes if entry.kind is Kind.CHANGE else self._entries[entry.turn]).append(entry)
         touched = [each for turn in {entry.turn for entry in entries} for each in self.entries(turn)]
         learners = {entry.member for entry in self._changes}
-        for evidence in fold([*touched, *self._changes], now):
+        folded = fold([*touched, *self._changes], now)
+        self._shelf.make_room(len(self._shelf.evidence) + len(folded))
+        for evidence in folded:
             if self._shelf.row(evidence.request, evidence.member) is None and evidence.weight > 0:
                 self._experience[evidence.member] += 1
                 learners.add(evidence.member)
             self._shelf.put(evidence, self._features[evidence.request])
+            self._shelf.drop_echoes_against(evidence, self._features[evidence.request])
         for name in learners & self._priors.keys():
             self._put_priors(name)
         for place, entry in enumerate(entries, -len(entries)):
@@ -81,7 +87,7 @@ class Directory:
 
     def assess(self, features: Features, names: Sequence[str]) -> Assessment:
         """Score `names` by meaning and n-grams, or by n-grams alone if `features` has no meaning."""
-        reading = self._read(features, names, self._shelf.facts["weight"])
+        reading = self._read(features, names, self._shelf.weights(features))
         calibration = self._calibration(features)
         chances = calibration.chances(reading.cues)
         leader = names[int(chances.argmax())]
@@ -110,12 +116,13 @@ class Directory:
 
     def lesson(self, features: Features, names: Sequence[str], picked: str, without: str = "") -> Lesson:
         """What the directory makes of a turn, for which `picked` was chosen, `without` its own evidence."""
-        weight = self._shelf.facts["weight"].copy()
+        hidden = self._shelf.echoes_like(features, _SAME)  # They would give the answer away.
         if without:
-            weight[[evidence.request == without for evidence in self._shelf.evidence]] = 0
+            hidden |= [evidence.request == without for evidence in self._shelf.evidence]
         examples = []
         for view in (replace(features, meaning=None), features)[: 1 if features.meaning is None else 2]:
-            reading, calibration = self._read(view, names, weight), self._calibration(view)
+            reading = self._read(view, names, self._shelf.weights(view) * ~hidden)
+            calibration = self._calibration(view)
             examples.append(calibration.example(reading.cues, names.index(picked)))
         chances = calibration.chances(reading.cues)
         # A pick that came out of nowhere is a surprise even on a turn that was in doubt.
@@ -137,6 +144,18 @@ class Directory:
         drawn = self._random.choices(range(len(by_meaning.scores)), list(by_meaning.scores.values()))[0]
         calibration = self._calibration(by_words.features)
         calibration.add(calibration.example(by_words.cues, drawn), len(by_words.scores), by_selector=False)
+        # Any other choice depends on more than the request.
+        if (
+            by_meaning.risk < _ECHOED
+            and not by_meaning.features.speakers
+            and self._priors.keys() <= {*by_meaning.scores, FINISH}
+        ):
+            self._shelf.put_echo(by_meaning.leader, by_meaning.features)
+
+    def inherit_echoes(self, younger: "Directory") -> None:
+        """From a view of the same entries before they aged."""
+        for member, features in younger._shelf.echoes():
+            self._shelf.put_echo(member, features)
 
     def _doubt(
         self, features: Features, reading: Reading, leader: str, closest: str, is_strange: bool
