@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from whoknows.floor.decision import Bid
     from whoknows.fold.traces import Trace
     from whoknows.fold.turn import Turn
+    from whoknows.queue.queue import Queue
     from whoknows.queue.target import Job
 
 hookspec = pluggy.HookspecMarker("whoknows")
@@ -67,6 +68,10 @@ class Hooks:
     @hookspec
     def whoknows_brief(self, member: str, turn: Turn, bid: Bid | None, standing: Standing) -> str | None:
         """Text for the chosen member's prompt. `bid` is the decisive one that won it the turn, if any."""
+
+    @hookspec
+    def whoknows_queue_opened(self, queue: Queue) -> None:
+        """A queue has been made with this plugin."""
 
     @hookspec
     def whoknows_approve(self, job: Job) -> bool | None:

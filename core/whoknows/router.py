@@ -77,19 +77,8 @@ class Router:
     def open(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Decision | Question:
         opened_at, notes = time.time(), self.observe(turn)
         floor, assess = self._bidding(turn, candidates, can_finish, notes, opened_at)
-        if floor.ruling():  # The scores will only be shown, so n-grams are enough.
-            floor = replace(
-                floor, assessment=self.memory.assess(Request.of(turn), floor.choices, notes, encode=False)
-            )
-        elif floor.choices:
-            assessment, doubt = assess()
-            bids = [*floor.bids]
-            if doubt or assessment.leader == FINISH:
-                bids += unanswered(
-                    turn,
-                    lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True),
-                )
-            floor = replace(floor, assessment=assessment, doubt=doubt, bids=bids)
+        if len(floor.choices) > 1:
+            floor = self._weigh(floor, assess, notes)
         floor = replace(floor, notes=_once(notes))
         # By a digest and not by chance, so that a run can be repeated.
         lot = int(digest(next(self._turns), turn.request and turn.request.text)[:8], 16) / 16**8
@@ -156,6 +145,22 @@ class Router:
         if assessment.features.meaning is not None:
             self.memory.rehearse(by_words, assessment)
         return assessment, None
+
+    def _weigh(
+        self, floor: Floor, assess: Callable[[], tuple[Assessment, str | None]], notes: list[str]
+    ) -> Floor:
+        """Add the directory's view."""
+        turn = floor.turn
+        if floor.ruling():  # The scores will only be shown, so n-grams are enough.
+            shown = self.memory.assess(Request.of(turn), floor.choices, notes, encode=False)
+            return replace(floor, assessment=shown)
+        assessment, doubt = assess()
+        bids = [*floor.bids]
+        if doubt or assessment.leader == FINISH:
+            bids += unanswered(
+                turn, lambda part: self.memory.assess(Request.about(part), turn.members, notes, encode=True)
+            )
+        return replace(floor, assessment=assessment, doubt=doubt, bids=bids)
 
     def _bidding(
         self,

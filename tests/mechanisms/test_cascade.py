@@ -108,6 +108,20 @@ async def test_a_delegation_climbs_through_the_queue(delegate, how):
     assert (answer.text, ran) == ("Lima.", ["small", "medium", "large"])
 
 
+def test_a_budget_holds_for_delegations_that_climb(make):
+    costs, ran = {"small": 1, "large": 10}, []
+
+    def run(job):
+        ran.append(job.target)
+        return NO if job.target == "small" and int(job.task.split()[-1]) % 2 else "Lima."
+
+    team = make(Cascade(costs, budget=3), members=dict.fromkeys(costs, ""))
+    with Queue([Target(name, run) for name in costs], store=":memory:") as queue:
+        for number in range(60):
+            Delegator(team, queue).ask(f"Question {number}", turn=SourceTurn("boss"))
+    assert "large" in ran and sum(map(costs.get, ran)) <= 3 * 60 + costs["large"]
+
+
 async def test_a_denial_ends_the_climb(delegate):
     answer, ran = await delegate("ask", is_approved=False)
     assert (answer.receipt.reason, ran) == ("approval_denied", ["small"])

@@ -1,5 +1,5 @@
-import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -17,9 +17,20 @@ def trained(make, cite):
     return lambda plugin: cite(cite(make(plugin), "forge", BUG, times=7), "quill", BUG, times=6)
 
 
-def wait_for(plugin, target, seconds, status="waiting", revision=1):
-    event = {"taskId": target, "target": target, "status": status, "revision": revision}
-    plugin.whoknows_event("delegation.status", event | {"updatedAt": time.time() - seconds})
+@pytest.fixture
+def jam(monkeypatch):
+    """Leaves a task waiting for forge for so many seconds. Its worker's queue is not started."""
+    with ExitStack() as stack:
+
+        def jam(plugin, seconds):
+            worker = Queue([Target("forge", lambda _: "Done.")], name="work", store="work.db")
+            stack.callback(worker.close)
+            sender = stack.enter_context(Queue(name="work", store="work.db", plugins=[plugin]))
+            task_id = sender.delegate("forge", "An earlier task", turn=SourceTurn("boss")).task_id
+            monkeypatch.setattr(time, "time", lambda now=time.time: now() + seconds)
+            return worker, task_id
+
+        yield jam
 
 
 def test_success_makes_a_specialist_and_failure_unmakes_it(make, cite):
@@ -40,33 +51,17 @@ def test_switching_topic_costs_a_close_contest(trained):
     assert team.route([user("Plan a picnic"), says("forge", "Done."), user(BUG)]).member == "quill"
 
 
-def test_work_moves_as_the_delay_grows_and_comes_back(trained):
-    team = trained(plugin := Thresholds(patience=1000))
-    wait_for(plugin, "forge", 1)
-    assert team.route([user(BUG)]).member == "forge"
-    wait_for(plugin, "forge", 600, revision=2)
-    assert team.route([user(BUG)]).member == "quill"
-    wait_for(plugin, "forge", 0, "running", revision=4)
-    wait_for(plugin, "forge", 600, revision=3)
+@pytest.mark.parametrize(("seconds", "chosen"), [(0, "forge"), (6, "quill"), (600, "quill")])
+def test_work_moves_as_the_delay_grows_and_comes_back_whoever_clears_it(trained, jam, seconds, chosen):
+    team = trained(plugin := Thresholds(patience=10))
+    worker, task_id = jam(plugin, seconds)
+    assert team.route([user(BUG)]).member == chosen
+    assert worker.start().wait(task_id).result == "Done."
     assert team.route([user(BUG)]).member == "forge"
 
 
-def test_with_no_capable_member_free_the_selector_is_told_of_the_queue(make, cite):
-    team = cite(make(plugin := Thresholds(patience=1000)), "forge", BUG, times=12)
-    wait_for(plugin, "forge", 1001)
+def test_with_no_capable_member_free_the_selector_is_told_of_the_queue(make, cite, jam):
+    team = cite(make(plugin := Thresholds(patience=10)), "forge", BUG, times=12)
+    jam(plugin, 11)
     assert team.route([user(BUG)]).reason is Reason.SELECTOR
     assert "forge has a long queue" in team.selector.prompts[0]
-
-
-def test_the_delay_is_read_from_a_real_queue(trained, monkeypatch):
-    team, release = trained(plugin := Thresholds(patience=10)), threading.Event()
-    with Queue(
-        [Target("forge", lambda _: str(release.wait(20)))], store=":memory:", plugins=[plugin]
-    ) as queue:
-        for task in ("first", "second"):
-            queue.delegate("forge", task, turn=SourceTurn("boss"))
-        with monkeypatch.context() as later:
-            later.setattr(time, "time", lambda now=time.time: now() + 9)
-            chosen = team.route([user(BUG)]).member
-        release.set()
-    assert chosen == "quill"

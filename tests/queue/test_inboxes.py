@@ -1,7 +1,9 @@
+import time
+
 import pytest
 
 from whoknows import UsageError
-from whoknows.queue import Target
+from whoknows.queue import SourceTurn, Target
 
 
 @pytest.fixture
@@ -47,3 +49,13 @@ def test_held_and_cancelled_work_cannot_be_taken_or_reported(open_queue, turn):
     with pytest.raises(UsageError, match="failed"):
         queue.report(task_id, "advice", inbox="lawyer")
     assert not queue.is_busy("lawyer")
+
+
+def test_the_delay_is_that_of_the_next_task_in_the_threads_line(make_queue, monkeypatch):
+    queue = make_queue(Target("editor", None), Target("clerk", None, per_thread=True))
+    for target in ("editor", "clerk"):
+        queue.delegate(target, "Draft", turn=SourceTurn("boss", "first"))
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 5)
+    assert min(queue.delay("editor"), queue.delay("editor", "second"), queue.delay("clerk", "first")) >= 5
+    queue.take("editor")
+    assert queue.delay("editor") == queue.delay("clerk", "second") == queue.delay("stranger") == 0

@@ -71,3 +71,11 @@ def test_old_evidence_is_pruned(store, monkeypatch):
         kept = evidence.records(Clock(), evidence.state()[1])
         assert bound / 2 < len(kept) <= bound
         assert database.read("SELECT count(*) FROM requests") == [(len(kept),)]
+
+
+def test_a_description_may_hold_any_text(store):
+    with Team({"ledger": "Invoices\0and \ud83d refunds"}, store=store) as team:
+        assert team.route(["Refund me"]).member == "ledger"
+    [stored] = Team.stored(store)
+    with stored:
+        assert stored.members[0].description == "Invoices and ? refunds"

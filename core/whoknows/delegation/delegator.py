@@ -208,7 +208,11 @@ class Delegator:
         untried = {*self._others(turn, among)} - {each.member for each in attempts}
         chat = [*chats.request(task, turn.run_id), *(chats.failure(each.member) for each in attempts)]
         ruling = self.team.ruling(chat, conversation=turn.thread, candidates=untried)
-        return {**details, "coworker": ruling.member, "teach": False} if ruling and ruling.member else None
+        if not ruling or not ruling.member:
+            return None
+        # Routed, so that the choice is on record and plugins hear of it.
+        chosen = self.team.route(chat, conversation=turn.thread, candidates=[ruling.member]).member
+        return {**details, "coworker": chosen, "teach": False} if chosen else None
 
     def _others(self, turn: SourceTurn, among: Collection[str] | None) -> list[str]:
         allowed = set(self._coworkers if among is None else among) - {turn.source}

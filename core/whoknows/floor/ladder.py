@@ -76,7 +76,8 @@ class Floor:
         )
 
     def candidates(self) -> tuple[Candidate, ...]:
-        scores, clues = (self.assessment.scores, self.assessment.clues) if self.assessment else ({}, {})
+        alone = dict.fromkeys(self.choices, 1.0) if len(self.choices) == 1 else {}
+        scores, clues = (self.assessment.scores, self.assessment.clues) if self.assessment else (alone, {})
         bids: dict[str, tuple[Bid, ...]] = {}
         for bid in self.bids:
             bids[bid.member] = (*bids.get(bid.member, ()), bid)

@@ -10,6 +10,7 @@ from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import Claim
 from whoknows.mechanisms.discussion import waiting
 from whoknows.mechanisms.purse import Purse
+from whoknows.mechanisms.recall import PerRequest
 
 _WORTH = 20  # times the dearest call: enough to climb whenever there is hope
 _OURS = 0.9  # of the directory's scores, for a request to be the cascade's and not another member's
@@ -45,6 +46,7 @@ class Cascade:
                 f"A budget of {budget} cannot pay for the cheapest call, which costs {cheapest}."
             )
         self._purse = None if budget is None else Purse(budget, dearest)
+        self._paid: PerRequest[set[str]] = PerRequest()
         self._tries = checks.count(tries, "tries")
 
     @hookimpl
@@ -71,10 +73,13 @@ class Cascade:
                 yield Claim.CASCADE.by(ladder[values.index(max(values))])
 
     @hookimpl(specname="whoknows_brief")
-    def whoknows_pay(self, member: str, turn: Turn) -> None:
+    def whoknows_pay(self, member: str, turn: Turn, standing: Standing) -> None:
         """A bid may lose, or be only looked at. This hook is told who was chosen, on whatever grounds."""
         if self._purse and member in self._costs and (unsettled := self._unsettled(turn)):
-            self._purse.pay(self._costs[member], is_first_try=not unsettled[1])
+            paid = self._paid.get(standing, turn, set)
+            if member not in paid:
+                self._purse.pay(self._costs[member], is_first_try=not paid and not unsettled[1])
+                paid.add(member)
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:

@@ -1,7 +1,8 @@
 """Members specialise by doing: success lowers the bar to taking like work, and a long queue raises it."""
 
+import threading
+import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from whoknows import Bid, Standing, Turn, hookimpl
 from whoknows.directory.features import Request
@@ -9,8 +10,8 @@ from whoknows.floor.bids import STRONG
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import Claim
 from whoknows.mechanisms.credit import EarnsCredit
-from whoknows.mechanisms.delays import Delays
 from whoknows.mechanisms.discussion import waiting
+from whoknows.queue import Queue
 
 # A member takes a request unasked when its threshold is below 1. The clamps keep that reversible: no
 # record is so good that a queue cannot outweigh it, or so bad that it cannot be lived down.
@@ -19,7 +20,6 @@ _REINFORCEMENT = 2.0  # for each unit of credit
 _SWITCHING = 0.15
 _SAME_TOPIC = 0.25  # the likeness of two requests' n-grams
 _CAPABLE = 0.2  # the directory's score
-_HORIZON = 20  # times the patience
 
 
 class Thresholds(EarnsCredit):
@@ -31,19 +31,20 @@ class Thresholds(EarnsCredit):
 
     def __init__(self, *, patience: float = 30) -> None:
         self._patience = checks.amount(patience, "patience")
-        self._delays = Delays(_HORIZON * patience)
+        self._queues: tuple[weakref.ref[Queue], ...] = ()
+        self._lock = threading.Lock()
 
     @hookimpl
-    def whoknows_event(self, name: str, data: Mapping[str, Any]) -> None:
-        if name == "delegation.status":
-            self._delays.note(data)
+    def whoknows_queue_opened(self, queue: Queue) -> None:
+        with self._lock:
+            self._queues = (*(each for each in self._queues if each()), weakref.ref(queue))
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float], standing: Standing) -> Iterator[Bid]:
         if not turn.task or turn.request != turn.task or not (eligible := waiting(turn, scores)):
             return
-        credit, delays = standing.credit(turn.task.text), self._delays.longest()
-        load = {name: delays.get(name, 0) / self._patience for name in eligible}
+        credit = standing.credit(turn.task.text)
+        load = {name: self._delay(name, turn.conversation) / self._patience for name in eligible}
         switching = _switching(turn, turn.task.text)
         thresholds = {
             name: min(max(_UNTRIED - _REINFORCEMENT * credit[name], _LOWEST), _HIGHEST)
@@ -59,6 +60,11 @@ class Thresholds(EarnsCredit):
             # Idleness is no skill. Unless the directory thinks the next member capable, the selector judges.
             relief = max(free, key=scores.__getitem__)
             yield Bid(relief, f"{leader} has a long queue", STRONG, decisive=scores[relief] >= _CAPABLE)
+
+    def _delay(self, member: str, conversation: str) -> float:
+        return max(
+            (queue.delay(member, conversation) for each in self._queues if (queue := each())), default=0
+        )
 
 
 def _switching(turn: Turn, request: str) -> set[str]:

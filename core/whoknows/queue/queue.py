@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, ParamSpec, Self, TypeVar
 
 from whoknows.errors import StoreError, UsageError
-from whoknows.plugins import Plugins
+from whoknows.plugins import Plugins, listed
 from whoknows.queue import decisions, inboxes
 from whoknows.queue.admission import Limits, read_request
 from whoknows.queue.backlog import Backlog
@@ -56,7 +56,7 @@ class Queue:
             raise UsageError("A guest needs the name of the queue that it delegates to.")
         self.name, self.limits = name, limits or Limits()
         self._scope = name or UNNAMED + secrets.token_hex(8)
-        plugins = tuple(plugins)
+        plugins = listed(plugins)
         hooks = Plugins(plugins)  # Before the store is opened, since it may refuse one.
         self._dispatcher = dispatcher = Dispatcher(open_database(store), self._scope, hooks, self.limits)
         self._commit, self._tables = dispatcher.commit, dispatcher.tables
@@ -67,6 +67,7 @@ class Queue:
         self._lookout = Lookout(dispatcher, self._keeper)
         self._closed = False
         self.register(*targets)
+        hooks.tell("whoknows_queue_opened", queue=self)
 
     # Targets and dispatch
 
@@ -202,6 +203,15 @@ class Queue:
         terms = self._tables.terms(self._scope, target)
         is_full = terms and len(self._tables.slots((self._scope, target, ""))) >= terms.capacity
         return bool(is_full or self._tables.taken(self._scope, target, limit=1))
+
+    def delay(self, target: str, thread: str = "") -> float:
+        """For how many seconds the next task in a target's line has waited, whichever process sent it.
+
+        `thread` picks the line of a target that has one for each.
+        """
+        lanes = () if self._closed else {"", thread}
+        heads = (self._tables.waiting_since((self._scope, target, lane)) for lane in lanes)
+        return max([0, *(time.time() - since for since in heads if since is not None)])
 
     # Outcomes that the source collects later
 

@@ -126,6 +126,12 @@ class Tables(ABC):
         [(length, running)] = self._execute(query, [*lane, *lane])
         return length, running
 
+    def waiting_since(self, lane: Lane) -> float | None:
+        """When the task at the head of a line joined it."""
+        where = f"{_LINE[Status.WAITING]} AND lane BETWEEN ? AND ? ORDER BY lane, seq LIMIT 1"
+        found = self._execute(f"SELECT updated_at FROM delegations WHERE {where}", [*lane, lane[-1]])
+        return found[0][0] if found else None
+
     def last_number(self) -> int:
         """Tasks are numbered as they are stored."""
         return self._execute("SELECT max(seq) FROM delegations", [])[0][0] or 0

@@ -57,7 +57,10 @@ class EvidenceStore:
                    since = CASE WHEN members.description = excluded.description
                            THEN members.since ELSE excluded.since END,
                    description = excluded.description, place = excluded.place""",
-                [(self._team, each.name, each.description, picks, at) for at, each in enumerate(members)],
+                [
+                    (self._team, each.name, _storable(each.description), picks, at)
+                    for at, each in enumerate(members)
+                ],
             )
             return dict(tx.execute("SELECT name, since FROM members WHERE team = ?", [self._team]))
 
@@ -193,6 +196,11 @@ class EvidenceStore:
         kept = tx.execute("SELECT team, term FROM words WHERE team = ?", team)
         rare = [row for row in kept if len(seen_in[row[1]]) < CONVERSATIONS]
         tx.execute_many("DELETE FROM words WHERE team = ? AND term = ?", rare)
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and neither database half of a surrogate pair."""
+    return text.replace("\0", " ").encode(errors="replace").decode()
 
 
 def _entry(row: Sequence[Any]) -> Entry:
