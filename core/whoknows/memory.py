@@ -153,34 +153,40 @@ class Memory:
 
     def _current(self, notes: list[str]) -> Directory:
         """The directory, with all that has been written since it was last looked at."""
-        directory = before = self._directory or self._start_again(notes)
+        directory, past = self._directory or self._start_again(notes), None
         try:
             epoch, clock = self._store.state()
             if (epoch, clock) == (self._epoch, self._clock):
                 return directory
-            records = self._store.records(self._clock, clock)
-            is_void = epoch != self._epoch or any(record.entry.kind is Kind.CHANGE for record in records)
+            news = self._store.records(self._clock, clock)
+            is_void = epoch != self._epoch or any(record.entry.kind is Kind.CHANGE for record in news)
             if self._clock.sequence and (is_void or clock.steps != self._clock.steps):
-                records = self._store.records(Clock(), clock)
-                directory = self._start_again(notes)
+                past = self._store.records(Clock(), self._clock)
         except StoreError as error:
             notes.append(f"the evidence may be out of date: {error}")
             return directory
         self._epoch, self._clock = epoch, clock
+        if past is None or not is_void:
+            self._learn(directory, news)
+        if past is not None:
+            echoes, directory = directory.echoes, self._start_again(notes)
+            self._learn(directory, [*past, *news])
+            if not is_void:  # The entries have only aged, and the news has cleared the echoes that it must.
+                directory.echoes.inherit(echoes)
+        return directory
+
+    def _learn(self, directory: Directory, records: Sequence[Record]) -> None:
         directory.learn(
             [record.entry for record in records],
             {record.entry.request: record.features for record in records},
             {record.entry.id: record.lesson for record in records if record.lesson},
-            clock,
+            self._clock,
         )
-        if directory is not before and not is_void:
-            directory.inherit_echoes(before)
         self._earnings.note((record.entry, record.features) for record in records)
         for record in records:
             for term in record.terms:
                 if len(self._seen_in[term]) < CONVERSATIONS:
                     self._seen_in[term].add(record.conversation)
-        return directory
 
     def _start_again(self, notes: list[str]) -> Directory:
         texts = {member.name: prior_texts(member) for member in self._members} | {FINISH: [""]}

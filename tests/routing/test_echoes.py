@@ -54,9 +54,11 @@ def test_the_encoder_is_spared_and_only_real_evidence_is_shown(team):
     assert all(clue.kinds for candidate in decision.candidates for clue in candidate.evidence)
 
 
-def test_echoes_do_not_outvote_a_correction(team):
-    request = [user("zwrot zamówienia pilnie proszę")]
-    team.feedback(team.route(request), False, instead="forge")
+@pytest.mark.parametrize("step", [weights.STEP, 61], ids=["between steps", "as the entries age"])
+def test_echoes_do_not_outvote_a_correction(team, monkeypatch, step):
+    decision = team.route([user("zwrot zamówienia pilnie proszę")])
+    monkeypatch.setattr(weights, "STEP", step)
+    team.feedback(decision, False, instead="forge")
     assert team.expert("zwrot zamówienia pilnie proszę") != "ledger"
 
 

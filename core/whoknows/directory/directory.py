@@ -10,6 +10,7 @@ import numpy as np
 from whoknows.directory.assessment import Assessment, Lesson
 from whoknows.directory.calibration import Calibration
 from whoknows.directory.cues import CUES, Reading, read_cues
+from whoknows.directory.echoes import Echoes
 from whoknows.directory.features import Features, Occasion, Vector
 from whoknows.directory.shelf import Neighbours, Shelf
 from whoknows.directory.watch import Watch
@@ -31,7 +32,6 @@ _USUAL_NOISE = 0.02  # up to this, what looks like the selector's noise is as li
 _LEAST_OWN_RISK = 0.4  # the share of a risk that no noise excuses
 _REDESCRIBED = 100  # picks within which a change is put down to the member's new description
 _ECHOED = 0.03  # the most risk of a choice that is echoed, since an echo keeps none of the doubt
-_SAME = 0.999  # the cosine of a text with itself, allowing for rounding
 _MOST_CLUES, _MOST_REBUILT = 100, 300
 
 
@@ -41,6 +41,7 @@ class Directory:
     def __init__(self, priors: Mapping[str, Sequence[Features]], since: Mapping[str, int]) -> None:
         self.watch = Watch(since)
         self._shelf = Shelf()
+        self.echoes = Echoes(self._shelf)
         self._by_words = [Calibration(occasion) for occasion in Occasion]
         self._by_meaning = [Calibration(occasion) for occasion in Occasion]
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
@@ -76,7 +77,7 @@ class Directory:
                 self._experience[evidence.member] += 1
                 learners.add(evidence.member)
             self._shelf.put(evidence, self._features[evidence.request])
-            self._shelf.drop_echoes_against(evidence, self._features[evidence.request])
+            self.echoes.drop_against(evidence, self._features[evidence.request])
         for name in learners & self._priors.keys():
             self._put_priors(name)
         for place, entry in enumerate(entries, -len(entries)):
@@ -87,7 +88,7 @@ class Directory:
 
     def assess(self, features: Features, names: Sequence[str]) -> Assessment:
         """Score `names` by meaning and n-grams, or by n-grams alone if `features` has no meaning."""
-        reading = self._read(features, names, self._shelf.weights(features))
+        reading = self._read(features, names, self.echoes.weights(features))
         calibration = self._calibration(features)
         chances = calibration.chances(reading.cues)
         leader = names[int(chances.argmax())]
@@ -116,12 +117,12 @@ class Directory:
 
     def lesson(self, features: Features, names: Sequence[str], picked: str, without: str = "") -> Lesson:
         """What the directory makes of a turn, for which `picked` was chosen, `without` its own evidence."""
-        hidden = self._shelf.echoes_like(features, _SAME)  # They would give the answer away.
+        hidden = self.echoes.of(features)  # They would give the answer away.
         if without:
             hidden |= [evidence.request == without for evidence in self._shelf.evidence]
         examples = []
         for view in (replace(features, meaning=None), features)[: 1 if features.meaning is None else 2]:
-            reading = self._read(view, names, self._shelf.weights(view) * ~hidden)
+            reading = self._read(view, names, self.echoes.weights(view) * ~hidden)
             calibration = self._calibration(view)
             examples.append(calibration.example(reading.cues, names.index(picked)))
         chances = calibration.chances(reading.cues)
@@ -150,12 +151,7 @@ class Directory:
             and not by_meaning.features.speakers
             and self._priors.keys() <= {*by_meaning.scores, FINISH}
         ):
-            self._shelf.put_echo(by_meaning.leader, by_meaning.features)
-
-    def inherit_echoes(self, younger: "Directory") -> None:
-        """From a view of the same entries before they aged."""
-        for member, features in younger._shelf.echoes():
-            self._shelf.put_echo(member, features)
+            self.echoes.add(by_meaning.leader, by_meaning.features)
 
     def _doubt(
         self, features: Features, reading: Reading, leader: str, closest: str, is_strange: bool

@@ -1,6 +1,6 @@
 """Evidence laid out in arrays, and the search for what is nearest to a request."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -18,8 +18,6 @@ Rows = NDArray[np.intp]
 _NEIGHBOURS = 48
 _RIDGE = 0.2
 _MEANING_SHARE = 0.7
-_MOST_ECHOES = 2048
-_AKIN = 0.5  # the cosine from which new evidence bears on an echo
 
 _FACTS = np.dtype(
     [
@@ -65,11 +63,7 @@ class Neighbours:
 
 
 class Shelf:
-    """One row for each request and member. Nothing is fitted, so a row counts from when it is put.
-
-    Beside evidence it holds echoes: choices that meaning was sure of, kept so that n-grams can make the next
-    like them without the encoder. They are a cache, and are never stored.
-    """
+    """One row for each request and member. Nothing is fitted, so a row counts from when it is put."""
 
     def __init__(self) -> None:
         self.evidence: list[Evidence] = []
@@ -77,13 +71,13 @@ class Shelf:
         """By their numbers, those who have left included."""
         self._rows: dict[tuple[str, str], int] = {}
         self._numbers: dict[str, int] = {}
-        self._echoed = 0
         self._facts = np.zeros(0, _FACTS)
         self._words: Vector = np.zeros((0, WORDS), np.float32)
         self._postings: Vector = np.zeros((WORDS, 0), np.float32)
         """The same by bucket, so that a search reads only the few buckets that a request fills."""
         self._unposted: list[int] = []
         """Rows to copy there before the next search. A column at a time is slow."""
+        self._searched: tuple[Vector, Vector] | None = None
         self._context: Vector = np.zeros((0, CONTEXT), np.float32)
         self._meaning: Vector = np.zeros((0, 0), np.float32)
 
@@ -102,6 +96,11 @@ class Shelf:
 
     def put(self, evidence: Evidence, features: Features) -> int:
         row = self._rows.setdefault((evidence.request, evidence.member), len(self.evidence))
+        self.put_at(row, evidence, features)
+        return row
+
+    def put_at(self, row: int, evidence: Evidence, features: Features) -> None:
+        """Overwrite a row, or add the next."""
         self.evidence[row : row + 1] = [evidence]
         self.make_room(len(self.evidence), 0 if features.meaning is None else len(features.meaning))
         self._words[row], self._context[row] = features.words, features.context
@@ -117,47 +116,17 @@ class Shelf:
             _lexical(features.meaning),
             not evidence.kinds,
         )
-        return row
 
-    def put_echo(self, member: str, features: Features) -> None:
-        """The oldest makes way."""
-        place, self._echoed = f"echo {self._echoed % _MOST_ECHOES}", self._echoed + 1
-        # Whichever member it names, a place has one row.
-        self._rows[place, member] = self._rows.setdefault((place, ""), len(self.evidence))
-        self.put(Evidence(place, member, ONE, ()), features)
+    def features(self, row: int) -> Features:
+        return Features(self._words[row], self._context[row], self._meaning[row])
 
-    def echoes(self) -> Iterator[tuple[str, Features]]:
-        for row in np.flatnonzero(self.facts["echo"] & (self.facts["weight"] > 0)):
-            yield (
-                self.evidence[row].member,
-                Features(self._words[row], self._context[row], self._meaning[row]),
-            )
-
-    def echoes_like(self, features: Features, cosine: float) -> NDArray[np.bool_]:
-        is_echo = self.facts["echo"]
-        if features.meaning is None or not self._echoed:
-            return np.zeros_like(is_echo)
-        return np.asarray(is_echo & (self._meaning[: len(is_echo)] @ features.meaning > cosine))
-
-    def drop_echoes_against(self, evidence: Evidence, features: Features) -> None:
-        """Or they would outvote it, and a correction would not be heard."""
-        if self._echoed:
-            agree = (self.facts["member"] == self.number(evidence.member)) == (evidence.weight > 0)
-            self.facts["weight"][self.echoes_like(features, _AKIN) & ~agree] = 0
-
-    def weights(self, features: Features) -> Vector:
-        """What each row counts for in a search. Meaning never hears its own echoes."""
-        weight = self.facts["weight"]
-        return weight if features.meaning is None else np.asarray(weight * ~self.facts["echo"])
+    def cosines(self, meaning: Vector) -> Vector:
+        return self._meaning[: len(self.evidence)] @ meaning
 
     def near_request(self, features: Features, weight: Vector) -> Neighbours:
         """Search by n-grams, and by meaning too if the request has it."""
         size = len(self.evidence)
-        if self._unposted:
-            self._postings[:, self._unposted] = self._words[self._unposted].T
-            self._unposted.clear()
-        words, filled = self._words[:size], np.flatnonzero(features.words)
-        by_words = features.words[filled] @ self._postings[filled, :size]
+        words, by_words = self._words[:size], self._by_words(features.words)
         if features.meaning is None or not self._meaning.size:
             return _nearest(by_words, weight, lambda rows: _gram(words[rows]))
         meaning, lexical = self._meaning[:size], self.facts["lexical"]
@@ -165,12 +134,22 @@ class Shelf:
         def kernel(rows: Rows) -> Vector:
             return _sharpen(_gram(meaning[rows])) + _gram(words[rows] * lexical[rows, None])
 
-        by_words *= lexical * _lexical(features.meaning)
-        return _nearest(_sharpen(meaning @ features.meaning) + by_words, weight, kernel)
+        by_words = by_words * (lexical * _lexical(features.meaning))
+        return _nearest(_sharpen(self.cosines(features.meaning)) + by_words, weight, kernel)
 
     def near_context(self, features: Features, weight: Vector) -> Neighbours:
         context = self._context[: len(self.evidence)]
         return _nearest(context @ features.context, weight, lambda rows: _gram(context[rows]))
+
+    def _by_words(self, words: Vector) -> Vector:
+        """The likeness of each row's n-grams. A turn asks up to four times, so the last answer is kept."""
+        if self._unposted:
+            self._postings[:, self._unposted] = self._words[self._unposted].T
+            self._unposted, self._searched = [], None
+        if not self._searched or self._searched[0] is not words:
+            filled = np.flatnonzero(words)
+            self._searched = words, words[filled] @ self._postings[filled, : len(self.evidence)]
+        return self._searched[1]
 
     def make_room(self, rows: int, dimensions: int = 0) -> None:
         if extra := (rows + rows // 8 + 64 - len(self._facts) if rows > len(self._facts) else 0):
