@@ -16,8 +16,8 @@ from whoknows.plugins import Plugins
 from whoknows.router import Router
 from whoknows.store.access import Inaccessible
 from whoknows.store.database import Database, open_database
-from whoknows.store.evidence import stored_rosters
 from whoknows.store.journal import Journal
+from whoknows.store.rosters import team_names, teams_with
 
 log = logging.getLogger("whoknows")
 
@@ -63,9 +63,9 @@ def _encoder(plugins: Plugins, notes: list[str]) -> Encoder:
 
 
 def _warn_of_fresh_start(database: Database, name: str, members: Sequence[Member]) -> None:
-    rosters, names = stored_rosters(database), {member.name for member in members}
-    kin = [other for other, roster in rosters.items() if any(member.name in names for member in roster)]
-    if kin and name not in rosters:
+    if name not in team_names(database) and (
+        kin := teams_with(database, {member.name for member in members})
+    ):
         log.warning(
             "The team %s starts fresh, without the evidence of %s. "
             "Give a team a name to keep its evidence while its members change.",

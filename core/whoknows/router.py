@@ -91,7 +91,7 @@ class Router:
         return self._bidding(turn, candidates, True, [], time.time())[0].ruling()
 
     def expert(self, turn: Turn) -> str | None:
-        assessment, doubt = self._assess(turn, turn.members, [])
+        assessment, doubt = self._assess(turn, turn.members, [], rehearse=False)
         return None if doubt or assessment.suspect else assessment.leader
 
     def answer(self, question: Question, choice: str) -> Decision:
@@ -131,7 +131,9 @@ class Router:
         if turn.messages and not self.memory.write(drafts, notes):
             raise StoreError(notes[-1])
 
-    def _assess(self, turn: Turn, choices: Sequence[str], notes: list[str]) -> tuple[Assessment, str | None]:
+    def _assess(
+        self, turn: Turn, choices: Sequence[str], notes: list[str], *, rehearse: bool = True
+    ) -> tuple[Assessment, str | None]:
         """The directory's view, and the reason not to follow it."""
         request = Request.of(turn)
         # The encoder takes most of a decision's time, so it runs only if n-grams are unsure.
@@ -142,7 +144,7 @@ class Router:
         if assessment.doubt or not self._caution.allows(assessment.risk):
             chance = assessment.scores[assessment.leader]
             return assessment, assessment.doubt or f"{assessment.leader} is only {chance:.0%} likely"
-        if assessment.features.meaning is not None:
+        if rehearse and assessment.features.meaning is not None:
             self.memory.rehearse(by_words, assessment)
         return assessment, None
 

@@ -137,10 +137,10 @@ class Team:
     @classmethod
     def stored(cls, store: Store = None) -> list["Team"]:
         """Every team in a store, with the members that it was last opened with."""
-        from whoknows.store.evidence import stored_rosters
+        from whoknows.store.rosters import rosters
 
         with closing(open_database(store)) as database:
-            return [cls(roster, name=name, store=store) for name, roster in stored_rosters(database).items()]
+            return [cls(roster, name=name, store=store) for name, roster in rosters(database).items()]
 
     @property
     def can_veto(self) -> bool:

@@ -80,7 +80,10 @@ def test_a_member_has_one_vote_and_may_change_it(make):
         ("### I back `Birch`, as it has a licence", True),
         ("I back Birch. I recommend Alder as a reserve.", True),
         pytest.param("Much detail. " * 900 + "\nI back Birch.", True, id="long"),
+        ("I back Birch. If the price dropped, I would back Alder.", True),
+        ("I back Birch, even if it costs more. I back that up with the audit.", True),
         ("I no longer back Birch.", False),
+        ("Forge said: I back Birch.", False),
         ("I do not back Birch.", False),
         ("I back Birch if the price falls.", False),
         ("If the price falls, I back Birch.", False),
@@ -100,6 +103,8 @@ def test_positions_in_prose(make, text, counts):
         ["I recommend a legal review."] * 3,
         [f'I back the "{name}" proposal.' for name in ("Alder", "Birch", "Cedar")],
         ["I back Dr. Smith.", "I back Dr. Jones.", "I back Dr. Wu."],
+        ["My vote is still open."] * 3,
+        ["I will back off for now."] * 3,
         ["I back C++.", "I back C#.", "I back C."],
     ],
 )
@@ -108,9 +113,10 @@ def test_likeness_of_words_is_no_majority(make, texts):
     assert team.route([TASK, *map(says, "abc", texts)], can_finish=True).member
 
 
-def test_a_vote_can_be_withdrawn(make):
+@pytest.mark.parametrize("text", ["I back neither.", "I no longer support Birch."])
+def test_a_vote_can_be_withdrawn(make, text):
     chat = [TASK, *backing(ledger="Birch", forge="Birch", boss="Birch", quill="Alder")]
-    assert make(Quorum()).ruling([*chat, says("boss", "I back neither.")]).member == "boss"
+    assert make(Quorum()).ruling([*chat, says("boss", text)]).member == "boss"
 
 
 def test_members_who_abstain_or_are_vetoed_do_not_hold_up_a_room(make):

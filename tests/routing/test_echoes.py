@@ -67,6 +67,21 @@ def test_echoes_outlive_ageing_but_not_forgetting(team, monkeypatch):
     for number in range(3):
         team.teach([user(f"compiler again {number}")], "forge")
     assert not needs_encoder(team, "zwrot zamówienia pilnie proszę")
+    team.route([user("zwrot zamówienia pilnie dziś")])
     team.forget(conversation="any")
     assert team.expert("compiler 1") == "forge"
     assert needs_encoder(team, "zwrot zamówienia pilnie jutro")
+
+
+def test_an_echo_is_not_kept_for_ever(team, monkeypatch):
+    monkeypatch.setattr(weights, "STEP", 31)
+    for number in range(33):
+        team.teach([user(f"compiler again {number}")], "forge")
+    assert needs_encoder(team, "zwrot zamówienia pilnie proszę")
+
+
+def test_a_pick_with_no_vector_clears_the_echoes_that_name_another(team, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(Bilingual, "encode", lambda *_: None)
+        team.teach([user("usterka")], "forge")
+    assert needs_encoder(team, "zwrot zamówienia pilnie proszę")

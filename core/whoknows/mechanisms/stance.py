@@ -6,12 +6,13 @@ Narrow on purpose: a missed position costs a turn, and a false one may end the d
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from whoknows.fold.prose import read_prose, words_of
 from whoknows.fold.transcript import CUT
 
-_FIRM = r"back|vote\ for|my\ vote\ (?:is\ for|is|goes\ to)"
-_MILD = r"support|favou?r|prefer|choose|recommend|go\ with|my\ (?:choice|pick|recommendation)\ is"
+_FIRM = r"back(?!\ (?:up|off|down|out)\b)|vote\ for|my\ vote\ (?:is\ for|goes\ to)"
+_MILD = r"support|favou?r|prefer|choose|recommend|go\ with|my\ (?:vote|choice|pick|recommendation)\ is"
 # Quotations are somebody else's words, unless they only spell the option.
 _QUOTED_OPTION = re.compile(
     rf"""\b((?:{_FIRM}|{_MILD})\ (?:the\ )?) ["“'‘`] ([^"”'’`\n]{{1,80}}) ["”'’`]""",
@@ -29,10 +30,18 @@ _STANCE = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
-_CONDITION = re.compile(r"\b(?:if|unless|provided)\b|\?")
-_VAGUE = re.compile(r"\b(?:not|neither|none|nobody|nothing|no(?=\ )|that|this|it|them|you|your)\b")
+_CONDITION = re.compile(r"(?<!even )\bif\b|\b(?:unless|provided)\b|\?")
+_REPORTED = re.compile(r"\b(?:said|says|wrote|writes|replied|argued|told \w+)[:,]")
+_VAGUE = re.compile(r"\b(?:not|that|this|it|them|you|your)\b")
+_NOTHING = re.compile(r"(?:neither|none|nobody|nothing|no(?= ))\b")
 _GRUDGING = ("no longer ", "hardly ", "scarcely ", "rarely ")
 _FILLER = frozenset({"the", "option"})
+
+
+class _Stance(NamedTuple):
+    option: str
+    is_firm: bool
+    withdraws: bool
 
 
 @lru_cache(maxsize=1024)
@@ -44,28 +53,27 @@ def position_in(text: str, request: str) -> str | None:
     head, _, tail = text.partition(CUT)
     last_line = tail.rstrip().rpartition("\n")[2]
     stances = [*_stances(head), *_stances(last_line)]
-    firm = [option for option, is_firm in stances if is_firm]
     offered = read_prose(request).words
-    mild = [option for option, _ in stances if option and offered.issuperset(words_of(option))]
-    return next(reversed(firm or mild), None)
+    firm = [each for each in stances if each.is_firm]
+    mild = [each for each in stances if offered.issuperset(words_of(each.option))]
+    last = next(reversed(firm or mild), None)
+    return None if last is None else "" if last.withdraws else last.option
 
 
-def _stances(text: str) -> Iterator[tuple[str, bool]]:
+def _stances(text: str) -> Iterator[_Stance]:
     prose = read_prose(_QUOTED_OPTION.sub(r"\1\2", text))
-    yield from (
-        (_name(each.topic), True)
-        for each in prose.markers
-        if each.verb in ("propose", "support") and each.topic
-    )
+    for marker in prose.markers:
+        if marker.verb in ("propose", "support") and marker.topic:
+            yield _Stance(_name(marker.topic), is_firm=True, withdraws=False)
     own = prose.own.replace("*", "")
-    for stance in _STANCE.finditer(own):
-        before = re.split(r"[.!?\n]", own[max(stance.start("option") - 400, 0) : stance.start("option")])[-1]
-        after = re.split(r"[.!\n]|\b(?:because|since)\b", own[stance.start("option") :], maxsplit=1)[0]
-        is_void = stance["adverb"] in _GRUDGING or _VAGUE.search(stance["option"])
-        yield (
-            "" if is_void or _CONDITION.search(f"{before} {after}") else _name(stance["option"]),
-            bool(stance["firm"]),
-        )
+    for found in _STANCE.finditer(own):
+        start, option = found.start("option"), found["option"]
+        before = re.split(r"[.!?\n]", own[max(start - 400, 0) : start])[-1]
+        after = re.split(r"[.!\n]|\b(?:because|since)\b", own[start:], maxsplit=1)[0]
+        withdraws = found["adverb"] in _GRUDGING or bool(_NOTHING.match(option))
+        is_own = not _CONDITION.search(f"{before} {after}") and not _REPORTED.search(before)
+        if is_own and (withdraws or not _VAGUE.search(option)) and _name(option):
+            yield _Stance(_name(option), bool(found["firm"]), withdraws)
 
 
 def _name(option: str) -> str:

@@ -31,16 +31,6 @@ class Record:
     lesson: Lesson | None = None
 
 
-def stored_rosters(database: Database) -> dict[str, list[Member]]:
-    """Each team in a store, with the members that it was last opened with."""
-    rosters = defaultdict(list)
-    for team, *member in database.read(
-        "SELECT team, name, description FROM members WHERE place IS NOT NULL ORDER BY team, place"
-    ):
-        rosters[team].append(Member(*member))
-    return dict(rosters)
-
-
 class EvidenceStore:
     def __init__(self, database: Database, team: str, encoder: str) -> None:
         self._database, self._team, self._encoder = database, team, encoder
