@@ -165,3 +165,49 @@ def test_an_export_does_not_let_work_in(host, guest, send):
     with closing(Queue([FREE], name="support", store=":memory:", plugins=[NoSecrets()])) as queue:
         queue.load(guest.export())
         assert outcome(queue.start(), task_id) == "no_target"
+
+
+class SlowVeto:
+    """Has no objection, but does not say so of the task "slow" until the test lets it."""
+
+    def __init__(self):
+        self.asked, self.decided = [], threading.Event()
+
+    @hookimpl
+    def whoknows_veto(self, turn):
+        self.asked.append(turn.task.text)
+        return turn.task.text == "slow" and not self.decided.wait(30)
+
+
+def test_a_slow_veto_holds_up_no_lease_and_no_guest_that_has_passed(host, guest, send, gate, turn):
+    veto, options = SlowVeto(), {"limits": {"lease": 3}}
+    queue = host(FREE, forge=gate, start=False, plugins=[veto], **options)
+    first, slow, last = send("first"), send("slow"), send("last")
+    running = queue.start().delegate("forge", "long", turn=turn).task_id
+    assert outcome(queue, first) == "done"
+    eventually(lambda: "slow" in veto.asked)
+    host(FREE, plugins=[veto], **options)
+    leases = {each: guest.get(each).lease_until for each in (running, slow, last)}
+    eventually(lambda: all(guest.get(each).lease_until > until for each, until in leases.items()))
+    veto.decided.set()
+    assert (outcome(queue, last), veto.asked) == ("done", ["first", "slow", "last"])
+
+
+def test_a_closing_host_leaves_the_rest_of_its_guests_to_others(host, send):
+    veto = SlowVeto()
+    queue = host(FREE, start=False, plugins=[veto], limits={"lease": 600})
+    _, last = send("slow"), send("last")
+    queue.start()
+    eventually(lambda: veto.asked)
+    closer = threading.Thread(target=queue.close)
+    closer.start()
+    eventually(lambda: not queue._dispatcher.claiming)
+    veto.decided.set()
+    closer.join()
+    assert (host(FREE).wait(last, 30).result, veto.asked) == ("done", ["slow"])
+
+
+def test_an_inbox_that_has_just_started_gets_the_guests_that_waited(host, send):
+    queue = host(Target("ledger", None), start=False, plugins=[NoSecrets()])
+    task_id = send()
+    assert queue.start().take("ledger").task_id == task_id

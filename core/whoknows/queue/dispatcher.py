@@ -92,7 +92,7 @@ class Dispatcher:
             self.waiters.tell(task)
 
     def review_aside(self, review: Callable[[], None]) -> None:
-        """Run `review` on a thread: an approver may take as long as a person, and no lease must wait."""
+        """Run `review` on a thread: a veto or an approver may take any time, and no lease must wait."""
         context = copy_context()
 
         def run() -> None:
@@ -112,7 +112,7 @@ class Dispatcher:
             return list(self._attempts)
 
     def drain(self, deadline: float) -> None:
-        """Claim no more, and wait until `deadline` for claimed work and for approvers' answers."""
+        """Claim no more, and wait until `deadline` for claimed work and for plugins' rulings."""
         self.claiming = False
         self._committer.await_commit()  # One under way may hold a claim that is not yet an attempt.
         with self._activity:

@@ -52,7 +52,7 @@ class Keeper:
             lease = dispatcher.limits.lease
             if dispatcher.scope.startswith(UNNAMED):
                 ledger.register(dispatcher.scope, list(dispatcher.targets.values()), lease)
-            for task in list(self._lobby.under_review.values()):
+            for task in list(self._lobby.reserved.values()):
                 ledger.tables.extend(task, ledger.now, lease)
             return [ledger.tables.extend(attempt.claimed, ledger.now, lease) for attempt in attempts]
 

@@ -6,6 +6,7 @@ that somebody gives meanwhile is kept, but starts nothing.
 """
 
 import logging
+import threading
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
@@ -32,35 +33,82 @@ class Lobby:
         self._dispatcher, self._backlog = dispatcher, backlog
         self._heeded = {id(plugin): plugin for plugin in plugins}
         self._vetoers = dispatcher.plugins
-        self.under_review: dict[str | None, Delegation] = {}
-        """By claim, the tasks that approvers are still deciding on. The keeper renews their leases."""
+        self.reserved: dict[str | None, Delegation] = {}
+        """By claim, the tasks that vetoes or approvers have yet to decide on. The keeper renews them."""
+        self._with_approvers: set[str | None] = set()
+        self._doors: dict[str, threading.RLock] = {}
+        """By target, held while its vetoes are asked, so that guests come in in order."""
 
     def heed(self, plugins: Iterable[object]) -> None:
         heeded = self._heeded | {id(plugin): plugin for plugin in plugins}
         if len(heeded) > len(self._heeded):
             self._heeded, self._vetoers = heeded, Plugins(heeded.values())
 
-    def look(self, names: Collection[str]) -> None:
-        """Rule on a batch of what waits for each of these targets."""
+    def look(self, names: Collection[str], *, wait: bool = False) -> None:
+        """Rule on what waits for these targets. Vetoes may be slow, so only `wait` waits for them."""
         dispatcher = self._dispatcher
         for name in dispatcher.tables.targets_with_guests(dispatcher.scope):
-            if name in names and (target := dispatcher.targets.get(name)):
+            if name not in names or not (target := dispatcher.targets.get(name)):
+                continue
+            door = self._doors.setdefault(name, threading.RLock())
+            if not self._vetoers.implement("whoknows_veto"):
                 self._receive(target)
-
-    def _receive(self, target: Target) -> None:
-        dispatcher = self._dispatcher
-        needs_review = target.cost != "free" and dispatcher.plugins.implement("whoknows_approve")
-        if needs_review and len(self.under_review) >= BATCH:  # Each review takes a thread.
-            return
-        rulings: list[Ruling] = []
-        lease = dispatcher.limits.lease
-        for task in dispatcher.commit(lambda ledger: ledger.reserve(dispatcher.scope, target.name, lease)):
-            if (objection := self._objection(task)) or not needs_review:
-                rulings.append((task, objection))
+            elif wait:
+                with door:
+                    self._receive(target)
             else:
-                dispatcher.review_aside(partial(self._review, task, target))
-        if rulings:
-            self._settle(rulings, target)
+                dispatcher.review_aside(partial(self._attend, target, door))
+
+    def _attend(self, target: Target, door: threading.RLock) -> None:
+        """Receive batch after batch, unless another thread is at it."""
+        dispatcher = self._dispatcher
+        try:
+            while dispatcher.claiming and door.acquire(blocking=False):
+                try:
+                    received = self._receive(target, until_drained=True)
+                finally:
+                    door.release()
+                if not received or target.name not in dispatcher.tables.targets_with_guests(dispatcher.scope):
+                    return
+        except StoreError as error:
+            log.warning("Guests' work for %s will be ruled on again. %s", target.name, error)
+
+    def _receive(self, target: Target, *, until_drained: bool = False) -> bool:
+        """Rule on a batch. Returns whether there was one."""
+        dispatcher, lease = self._dispatcher, self._dispatcher.limits.lease
+        needs_review = target.cost != "free" and dispatcher.plugins.implement("whoknows_approve")
+        if needs_review and len(self._with_approvers) >= BATCH:  # Each review takes a thread.
+            return False
+        batch = dispatcher.commit(lambda ledger: ledger.reserve(dispatcher.scope, target.name, lease))
+        unsettled = {task.claim: task for task in batch}
+        self.reserved.update(unsettled)
+        # Without vetoes nothing takes time, and the whole batch can share a commit.
+        size = 1 if self._vetoers.implement("whoknows_veto") else BATCH
+        try:
+            for start in range(0, len(batch), size):
+                if until_drained and not dispatcher.claiming:
+                    break
+                rulings: list[Ruling] = []
+                for task in batch[start : start + size]:
+                    if (objection := self._objection(task)) or not needs_review:
+                        rulings.append((task, objection))
+                    else:
+                        dispatcher.review_aside(partial(self._review, task, target))
+                        del unsettled[task.claim]
+                if rulings:
+                    self._settle(rulings, target)
+                for task, _ in rulings:
+                    del unsettled[task.claim], self.reserved[task.claim]
+        finally:
+            self._give_up(unsettled.values())
+        return bool(batch)
+
+    def _give_up(self, tasks: Collection[Delegation]) -> None:
+        """End these reservations now, so that other workers need not wait out a lease."""
+        for task in tasks:
+            del self.reserved[task.claim]
+        if tasks:
+            self._dispatcher.commit(lambda ledger: [ledger.tables.extend(t, ledger.now, 0) for t in tasks])
 
     def _objection(self, task: Delegation) -> Event | None:
         if is_too_large(task.request, self._dispatcher.limits):
@@ -74,13 +122,14 @@ class Lobby:
         return Event.VETO if any(answer.error or answer.value for answer in answers) else None
 
     def _review(self, task: Delegation, target: Target) -> None:
-        self.under_review[task.claim] = task
+        self._with_approvers.add(task.claim)
         try:
             self._settle([(task, verdict(self._dispatcher.plugins, task))], target)
         except StoreError as error:
             log.warning("Task %.12s will be put to the approvers again. %s", task.task_id, error)
         finally:
-            del self.under_review[task.claim]
+            self._with_approvers.remove(task.claim)
+            del self.reserved[task.claim]
 
     def _settle(self, rulings: Sequence[Ruling], target: Target) -> None:
         def settle(ledger: Ledger) -> list[Delegation]:

@@ -299,7 +299,7 @@ class Queue:
             raise UsageError(f"{name!r} is not an inbox of this queue.")
         # Its owner need not have started the queue, and guests' work must still be let in.
         self._keeper.start()
-        self._lobby.look([name])
+        self._lobby.look([name], wait=True)
 
     def _decide(self, task_id: str, event: Event, step: int | None = None) -> Delegation:
         seen = self._lookout.require(task_id)
