@@ -33,8 +33,7 @@ class SelectionFunc:
             decision = await self._route(state.conversation, state.participants, can_finish=False)
         if decision.member is None:
             raise WhoknowsError(f"No member may speak next, and a selection cannot end a chat: {decision}")
-        if decision.briefing:
-            brief(self._participants.get(decision.member), decision.briefing, state.conversation)
+        brief(self._participants.get(decision.member), decision.briefing, state.conversation)
         return decision.member
 
     async def finished(self, conversation: list[Message]) -> bool:

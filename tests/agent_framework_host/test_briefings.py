@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from agent_framework import Agent, AgentExecutor, InMemoryCheckpointStorage
+from agent_framework import Agent, AgentExecutor, InMemoryCheckpointStorage, Message, agent_middleware
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import GroupChatBuilder
 
@@ -78,3 +78,48 @@ async def test_an_agent_is_briefed_inside_its_executor(agents, model_server):
     select = selection_func(participants, use_model=False, plugins=[Note(), NoEncoder()])
     await GroupChatBuilder(participants=participants, selection_func=select, max_rounds=1).build().run("Buy")
     assert instructions(model_server.requests[0]) == ["ada", "Note 1 for buyer on Buy"]
+
+
+class Says:
+    def __init__(self, note):
+        self.note = note
+
+    @hookimpl
+    def whoknows_brief(self):
+        return self.note
+
+
+def chat_of(agent, note):
+    select = selection_func([agent], use_model=False, plugins=[Says(note), NoEncoder()])
+    return GroupChatBuilder(participants=[agent], selection_func=select, max_rounds=1).build()
+
+
+async def test_an_unused_briefing_reaches_nobody_who_reuses_the_message(client, model_server):
+    @agent_middleware
+    async def fail_once(context, call_next):
+        if errors:
+            raise errors.pop()
+        await call_next()
+
+    errors, task = [RuntimeError("rate limit")], Message("user", ["Buy"])
+    ada = Agent(client, "ada", name="ada", middleware=[fail_once])
+    failed = chat_of(ada, "first")
+    with pytest.raises(RuntimeError, match="rate limit"):
+        await failed.run(task)
+    await ada.run(task)
+    for note in (None, "second", "third"):
+        await chat_of(ada, note).run(task)
+    assert [instructions(each)[1:] for each in model_server.requests] == [[], [], ["second"], ["third"]]
+
+
+async def test_chats_that_one_message_opens_at_once_keep_their_own_briefings(client, model_server):
+    @agent_middleware
+    async def overtaken(context, call_next):
+        if notes:
+            await chat_of(ada, notes.pop()).run(task)
+        await call_next()
+
+    notes, task = ["second"], Message("user", ["Buy"])
+    ada = Agent(client, "ada", name="ada", middleware=[overtaken])
+    await chat_of(ada, "first").run(task)
+    assert [instructions(each)[1] for each in model_server.requests] == ["second", "first"]
