@@ -9,35 +9,55 @@ from langgraph.config import get_config
 
 from whoknows_langgraph.transcript import as_message, values_of
 
+_TASK = "langgraph_checkpoint_ns"
+"""In a node's metadata: the tasks that enclose it, and then its own, joined by "|"."""
 _TURNS = 4096
-_READ = 48
-"""How many of the latest messages a team reads."""
+_SAMPLE = 8
+"""How many of the latest messages go into a key. Any number is safe: fewer only make more collisions."""
 
 
 class Briefings:
     def __init__(self) -> None:
-        self._due: LRUCache[Hashable, str] = LRUCache(_TURNS)
+        self._due: LRUCache[Hashable, tuple[int, str]] = LRUCache(2 * _TURNS)
+        """How many runs have yet to ask, and their briefing. It is empty unless they all have the same."""
+        self._shown: LRUCache[Hashable, str] = LRUCache(_TURNS)
         self._lock = threading.Lock()
 
     def leave(self, member: str, briefing: str, state: Any) -> None:
-        """For the node `member`, in the next step. An empty one replaces that of an earlier try."""
-        if briefing or self._due:
-            turn = _turn(state, member, ahead=1)
-            with self._lock:
-                self._due[turn] = briefing
+        """For the node `member`, in the next step. An empty one counts, or its run could take another's."""
+        exact, loose = _keys(state, member, ahead=1)
+        with self._lock:
+            self._shown.pop(loose, None)  # That of an earlier try.
+            for key in exact, loose:
+                runs, other = self._due.get(key, (0, briefing))
+                self._due[key] = runs + 1, briefing if briefing == other else ""
 
     def find(self, state: Any) -> str:
-        """What was left for the running node. It stays, since the node may be retried or resumed."""
-        if not self._due:
+        """What was left for the running node. It gets the same again if it is retried or resumed."""
+        if not (self._due or self._shown):
             return ""
-        turn = _turn(state, get_config()["metadata"]["langgraph_node"], ahead=0)
+        config = get_config()
+        exact, loose = _keys(state, config["metadata"]["langgraph_node"], ahead=0)
+        # Only a thread can be replayed, which may give the node's task a new id.
+        asker = loose if config["configurable"].get("thread_id") else config["metadata"][_TASK]
         with self._lock:
-            return self._due.get(turn, "")
+            if asker not in self._shown:
+                found = [self._take(key) for key in (exact, loose) if key in self._due]
+                self._shown[asker] = found[0] if found else ""
+            return self._shown[asker]
+
+    def _take(self, key: Hashable) -> str:
+        runs, briefing = self._due.pop(key)
+        if runs > 1:
+            self._due[key] = runs - 1, briefing
+        return briefing
 
 
-def _turn(state: Any, member: str, ahead: int) -> Hashable:
-    """A run may have no thread, and an edge may see ids that do not last. The words tell runs apart."""
+def _keys(state: Any, member: str, ahead: int) -> tuple[Hashable, Hashable]:
+    """A turn with its messages' ids and without, since an edge may see ids that do not last."""
     config, messages = get_config(), values_of(state)["messages"]
-    words = hash(tuple(as_message(each).text for each in (*messages[:1], *messages[-_READ:])))
+    sample = [as_message(each) for each in (*messages[:1], *messages[-_SAMPLE:])]
+    graph = config["configurable"].get("thread_id"), config["metadata"][_TASK].rpartition("|")[0]
     step = config["metadata"]["langgraph_step"] + ahead
-    return config["configurable"].get("thread_id"), step, member, len(messages), words
+    loose = graph, step, member, len(messages), hash(tuple(each.text for each in sample))
+    return (loose, *(each.id for each in sample)), loose

@@ -4,10 +4,11 @@ import operator
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Literal, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import add_messages
 from langgraph.pregel.remote import RemoteGraph
@@ -27,16 +28,22 @@ def worker(
     agent: Agent, output_mode: OutputMode, briefing: Callable[[Any], str]
 ) -> Runnable[Any, dict[str, Any]]:
     """`briefing` finds the agent's in the node's input."""
-    name = agent.get_name()
+    name, remembers = agent.get_name(), getattr(agent, "checkpointer", None) is True
 
     # LangGraph finds the subgraph, for `get_state` and drawings, by reading these two closures.
     def work(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        given = _input(state, name, briefing(state))
-        return _update(given, agent.invoke(given, _config(agent, config)), name, output_mode)
+        sent = given = _input(state, name, briefing(state))
+        if remembers:
+            with suppress(ValueError):  # The outer graph has no checkpointer.
+                sent = _without_old_briefings(given, agent, agent.get_state(config).values)
+        return _update(given, agent.invoke(sent, _config(agent, config)), name, output_mode)
 
     async def awork(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        given = _input(state, name, briefing(state))
-        return _update(given, await agent.ainvoke(given, _config(agent, config)), name, output_mode)
+        sent = given = _input(state, name, briefing(state))
+        if remembers:
+            with suppress(ValueError):
+                sent = _without_old_briefings(given, agent, (await agent.aget_state(config)).values)
+        return _update(given, await agent.ainvoke(sent, _config(agent, config)), name, output_mode)
 
     return RunnableLambda(work, awork, name=name)
 
@@ -49,6 +56,20 @@ def _input(state: Any, name: str, briefing: str) -> dict[str, Any]:
     elif ends_on_assistant(messages):
         messages += _transfer(name)
     return {**values, "messages": messages}
+
+
+def _without_old_briefings(given: dict[str, Any], agent: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """The input for an agent that keeps its own state from turn to turn, and with it all that it was sent."""
+    current = {each.id for each in given["messages"]}
+    notes = (each for each in saved.get("messages", ()) if isinstance(each, HumanMessage))
+    old = [each for each in notes if HANDOFF in each.response_metadata and each.id not in current]
+    if not old:
+        return given
+    removals = [RemoveMessage(str(each.id)) for each in old]
+    # A reducer that does not know removals would pass them on to the model.
+    trial = agent.channels["messages"].from_checkpoint(old)
+    trial.update([removals])
+    return given if trial.get() else {**given, "messages": [*removals, *given["messages"]]}
 
 
 def _transfer(name: str) -> list[BaseMessage]:
