@@ -5,6 +5,7 @@ import json
 
 import pytest
 from autogen_agentchat.agents import AssistantAgent, UserProxyAgent
+from autogen_agentchat.messages import TextMessage
 from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
 from autogen_core.memory import ListMemory
 from autogen_ext.models.openai import OpenAIChatCompletionClient
@@ -102,3 +103,20 @@ async def test_a_member_that_cannot_be_briefed_still_speaks(model, model_server)
     chat = SelectorGroupChat(agents, model, selector_func=selector(agents), max_turns=2)
     assert {each.source for each in (await chat.run(task=TASK)).messages} == {"user", "ada", "me"}
     assert "Note" not in str(model_server.requests)
+
+
+@pytest.mark.parametrize("then", ["go on", "reset", "reset and repeat"])
+async def test_a_turn_that_a_wrapper_gives_out_gets_no_earlier_briefing(model, model_server, then):
+    agents = [AssistantAgent(name, model) for name in NAMES]
+    select = selector(agents, candidate_func=lambda thread: ["ada"])
+
+    async def wrapper(thread):
+        return "ada" if model_server.requests else await select(list(thread))
+
+    chat = SelectorGroupChat(agents, model, selector_func=wrapper, max_turns=1)
+    task = TextMessage(content=TASK, source="user")
+    await chat.run(task=task)
+    if then != "go on":
+        await chat.reset()
+    await chat.run(task=task if then == "reset and repeat" else "Another")
+    assert ["Note" in str(request) for request in model_server.requests] == [True, False]
