@@ -19,7 +19,7 @@ KINDS = {
     "hidden-30": Setting(30, hidden=True),
     "elsewhere": Setting(5, hidden=True, elsewhere=True),
 }
-_HEADLINE = ("round robin", "rules", "rules, opening of 14", "+ knows", "room()")
+_HEADLINE = ("round robin", "rules", "rules, opening of 14", "+ knows", "room()", "room() + offers")
 
 
 def main(

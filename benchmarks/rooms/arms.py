@@ -61,6 +61,7 @@ ARMS = {
     "+ offers": Arm(lambda _: [*rules(), Offers()], learns=True),
     "+ knows": Arm(lambda _: [*rules(), Knows()], learns=True),
     "room()": Arm(lambda _: room(), learns=True),
+    "room() + offers": Arm(lambda _: [*room(), Offers()], learns=True),
 }
 
 

@@ -20,7 +20,6 @@ from whoknows.mechanisms.discussion import (
 from whoknows.mechanisms.dissent import Dissent
 from whoknows.mechanisms.knows import Knows
 from whoknows.mechanisms.lines import Lines
-from whoknows.mechanisms.offers import Offers
 
 _LONGEST_OPENING = 10
 _POLLED_UNTIL = 3  # turns, after which a member who names no option is left to the selector
@@ -111,4 +110,4 @@ class FairShare:
 
 def room(*, opening: int | None = None, quorum: int | None = None) -> list[object]:
     """The plugins for a team that must choose between options: `Team(members, plugins=room())`."""
-    return [Opening(opening), Quorum(quorum), Dissent(), FairShare(), Knows(), Offers(), Lines()]
+    return [Opening(opening), Quorum(quorum), Dissent(), FairShare(), Knows(), Lines()]
