@@ -31,9 +31,6 @@ class Chooser:
             return self._desk.submit(order)
 
         def send(to: str, task: str, **details: Any) -> Receipt:
-            # With one candidate, no caller should wait for the text model to load.
-            if not to and len(among) == 1 and not delegator.team.can_veto:
-                return self._desk.queue.delegate(lambda: min(among), task, **details)
             return delegator.submit(task, coworker=to, among=None if to else among, teach=False, **details)
 
         return self._desk.submit(order, send)

@@ -110,12 +110,6 @@ class Delegator:
         )
         return None if decision.reason == "bid" else decision.member
 
-    def suggest(self, task: str, turn: SourceTurn, among: Collection[str] | None = None) -> str | None:
-        """The member that the directory is sure of, if any. Submit to it with `teach=False`."""
-        request, others = chats.request(task, turn.run_id), self._others(turn, among)
-        decision = self.team.suggest(request, conversation=turn.thread, candidates=others)
-        return decision.member if decision and decision.reason in ("directory", "rule") else None
-
     def teach(self, task: str, member: str, turn: SourceTurn) -> None:
         """Record a colleague's choice. The work matters more than the lesson, so this cannot fail it."""
         try:
