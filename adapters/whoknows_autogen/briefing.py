@@ -71,8 +71,10 @@ class _BriefedClient:
 
 async def brief(member: str, briefing: str) -> None:
     """Show `member` of the running chat its briefing, on this turn."""
-    manager, agent = calling_manager(), await participant(member)
-    if not manager or not isinstance(agent, AssistantAgent | CodeExecutorAgent) or not agent._model_client:
+    if not (manager := calling_manager()):
+        return
+    agent = await participant(manager, member)
+    if not isinstance(agent, AssistantAgent | CodeExecutorAgent) or not agent._model_client:
         return
     with _lock:
         if not isinstance(agent._model_client, _BriefedClient):

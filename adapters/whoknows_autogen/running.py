@@ -26,10 +26,9 @@ def calling_manager() -> SelectorGroupChatManager | None:
     return frame.f_locals["self"] if frame else None
 
 
-async def participant(name: str) -> Participant | None:
-    """The calling chat's own agent. Chats that share a selector each have agents of their own."""
-    manager = calling_manager()
-    if not manager or not isinstance(manager.runtime, SingleThreadedAgentRuntime):
+async def participant(manager: SelectorGroupChatManager, name: str) -> Participant | None:
+    """The chat's own agent. Chats that share a selector each have agents of their own."""
+    if not isinstance(manager.runtime, SingleThreadedAgentRuntime):
         return None
     if not (kind := manager._participant_name_to_topic_type.get(name)):
         return None

@@ -153,7 +153,7 @@ class Router:
     ) -> Floor:
         """Add the directory's view."""
         turn = floor.turn
-        if floor.ruling():  # The scores will only be shown, so n-grams are enough.
+        if floor.is_ruled:  # The scores will only be shown, so n-grams are enough.
             shown = self.memory.assess(Request.of(turn), floor.choices, notes, encode=False)
             return replace(floor, assessment=shown)
         assessment, doubt = assess()

@@ -63,6 +63,11 @@ class Floor:
         bids = (bid for bid in self.bids if bid.decisive and bid.member in self.choices)
         return max(bids, key=lambda bid: bid.strength, default=None)
 
+    @property
+    def is_ruled(self) -> bool:
+        """Whether there is a `ruling`, which is dearer to write out."""
+        return bool(self.decisive_bid or self.stop)
+
     def ruling(self) -> Decision | None:
         if bid := self.decisive_bid:
             return self.decision(bid.member, Reason.RULE, f"{bid.member} has a decisive bid ({bid.reason})")

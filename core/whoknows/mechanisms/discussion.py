@@ -50,6 +50,10 @@ def debating(turn: Turn, scores: Mapping[str, float]) -> list[str]:
     return [name for name in waiting(turn, scores) if name in present]
 
 
+def team_size(turn: Turn) -> int:
+    return len(turn.members) - len(turn.vetoed)
+
+
 def voters(turn: Turn) -> list[str]:
     """The members who are not vetoed, and have not declined the request."""
     latest = {each.speaker: each for each in statements(turn)}

@@ -6,7 +6,7 @@ from whoknows import Bid, Standing, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.claims import ASK_FOR_EVIDENCE, ASK_FOR_POSITION, Claim
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
-from whoknows.mechanisms.discussion import PANEL, cited, debating, positions, turns_taken
+from whoknows.mechanisms.discussion import PANEL, cited, debating, positions, team_size, turns_taken
 from whoknows.mechanisms.recall import PerRequest
 
 # A small team's poll still finds a fact that the opening missed. A large team's reaches too few, so it
@@ -34,18 +34,21 @@ class Knows(EarnsCredit):
             return
         credit = self._credit.get(standing, turn, lambda: standing.credit(task.text))
         taken, decided = turns_taken(turn), positions(turn)
-        is_large = len(turn.members) - len(turn.vetoed) > PANEL
+        is_large = team_size(turn) > PANEL
         best = sorted(credit, key=credit.__getitem__, reverse=True)[
             : self._most or (_EXPERTS_OF_MANY if is_large else _EXPERTS)
         ]
+        unpolled = []
         for name in best:
             if name in decided or credit[name] < (_FAINT if is_large else KNOWN):
                 continue
             hearings = _HEARINGS_OF_MANY if is_large and name == best[0] else 1
             if taken[name] < hearings:
                 yield Claim.KNOWS.by(name, credit[name])
-            elif taken[name] == hearings and credit[name] >= KNOWN and name not in cited(turn):
-                yield Claim.EXPERT_VOTE.by(name, credit[name])
+            elif taken[name] == hearings and credit[name] >= KNOWN:
+                unpolled.append(name)
+        heeded = cited(turn) if unpolled else ()
+        yield from (Claim.EXPERT_VOTE.by(name, credit[name]) for name in unpolled if name not in heeded)
 
     @hookimpl
     def whoknows_brief(self, bid: Bid | None) -> str | None:

@@ -13,6 +13,7 @@ from whoknows.mechanisms.discussion import (
     least_heard,
     positions,
     statements,
+    team_size,
     turns_taken,
     voters,
     waiting,
@@ -51,7 +52,7 @@ class Opening:
         return ASK_FOR_EVIDENCE if outranks and self._is_open(turn) else None
 
     def _is_open(self, turn: Turn) -> bool:
-        size = len(turn.members) - len(turn.vetoed)
+        size = team_size(turn)
         usual = size // 2 + 1 if size <= PANEL else min(size, _LONGEST_OPENING)
         return len(statements(turn)) < (self._turns or usual)
 
