@@ -9,7 +9,7 @@ from whoknows.fold.prose import Prose, read_prose
 from whoknows.fold.reader import read_traces
 from whoknows.fold.traces import Kind, Trace
 from whoknows.fold.transcript import Message, Translated
-from whoknows.fold.turn import Turn
+from whoknows.fold.turn import Conditions, Turn
 from whoknows.hooks import Encoder, Standing, hookimpl
 from whoknows.members import Member
 from whoknows.routing.question import Question
@@ -22,6 +22,7 @@ __all__ = [
     "Budget",
     "Candidate",
     "Clue",
+    "Conditions",
     "Decision",
     "Encoder",
     "Kind",

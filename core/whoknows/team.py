@@ -21,7 +21,7 @@ from whoknows.fold.transcript import (
     read_system,
     read_transcript,
 )
-from whoknows.fold.turn import Turn
+from whoknows.fold.turn import Conditions, Turn
 from whoknows.hooks import Standing
 from whoknows.members import Member, Roster
 from whoknows.plugins import listed
@@ -199,6 +199,7 @@ class Team:
         candidates: Collection[str] | None = None,
         can_finish: bool = False,
         whole: bool = False,
+        conditions: Conditions | None = None,
         selector: Selector | None = None,
     ) -> Decision:
         """Decide who acts next, and learn from the messages that are new.
@@ -210,13 +211,16 @@ class Team:
             can_finish: Whether the conversation may end, in which case `member` is None.
             whole: Whether the member gets the whole request, with no later turn for anyone else. A request
                 whose parts seem to belong to different members is then never sure.
+            conditions: What else the selector goes by. Picks made under others are checked before they count.
             selector: Used in place of the team's own.
 
         Raises:
             Exception: What the selector raised, on an unsure turn of a team with no `fallback`.
             SelectorError: Likewise, if the selector named no eligible member.
         """
-        outcome = self._open_turn(self._turn(messages, conversation, whole), candidates, can_finish, selector)
+        outcome = self._open_turn(
+            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
+        )
         if isinstance(outcome, Decision):
             return outcome
         if not (selector := selector or self.selector):
@@ -231,11 +235,12 @@ class Team:
         candidates: Collection[str] | None = None,
         can_finish: bool = False,
         whole: bool = False,
+        conditions: Conditions | None = None,
         selector: Selector | None = None,
     ) -> Decision:
         """As `route`, without blocking the event loop."""
         outcome = await self._aopen_turn(
-            self._turn(messages, conversation, whole), candidates, can_finish, selector
+            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
         )
         if isinstance(outcome, Decision):
             return outcome
@@ -251,6 +256,7 @@ class Team:
         candidates: Collection[str] | None = None,
         can_finish: bool = False,
         whole: bool = False,
+        conditions: Conditions | None = None,
         selector: Selector | None = None,
     ) -> Decision | Question:
         """The first half of `route`, for a host that asks the model itself.
@@ -260,7 +266,9 @@ class Team:
         Returns:
             The decision or, if a model must be asked, a `Question`.
         """
-        outcome = self._open_turn(self._turn(messages, conversation, whole), candidates, can_finish, selector)
+        outcome = self._open_turn(
+            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
+        )
         return outcome if isinstance(outcome, Decision) else self._question(outcome)
 
     async def abegin(
@@ -271,11 +279,12 @@ class Team:
         candidates: Collection[str] | None = None,
         can_finish: bool = False,
         whole: bool = False,
+        conditions: Conditions | None = None,
         selector: Selector | None = None,
     ) -> Decision | Question:
         """As `begin`, without blocking the event loop."""
         outcome = await self._aopen_turn(
-            self._turn(messages, conversation, whole), candidates, can_finish, selector
+            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
         )
         return outcome if isinstance(outcome, Decision) else self._question(outcome)
 
@@ -429,7 +438,13 @@ class Team:
     def __repr__(self) -> str:
         return f"<Team {self.name}>"
 
-    def _turn(self, messages: Sequence[object], conversation: str | None, whole: bool = False) -> Turn:
+    def _turn(
+        self,
+        messages: Sequence[object],
+        conversation: str | None,
+        whole: bool = False,
+        conditions: Conditions | None = None,
+    ) -> Turn:
         if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
             raise UsageError(
                 "Pass a list of messages, such as [{'role': 'user', 'content': 'Refund invoice 7'}]."
@@ -438,7 +453,15 @@ class Team:
         system = "" if self._ignore_system else read_system(messages)
         read = read_transcript(messages, self._names)
         return self._inquiries.recall(
-            Turn(identity, self._names, read, is_identified, system=system, whole=whole)
+            Turn(
+                identity,
+                self._names,
+                read,
+                is_identified,
+                system=system,
+                whole=whole,
+                conditions=conditions or Conditions(),
+            )
         )
 
     def _open_turn(

@@ -24,6 +24,8 @@ class Clue:
     """In thousandths of a fresh pick. Negative evidence speaks against the member."""
     similarity: float
     """How like this request the one behind the evidence was, from 0 to 1."""
+    turn: str = ""
+    """The id of the turn on which the evidence fell. A description or an example has none."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A decision and its parts: the values that routing makes and the store keeps."""
 
+import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
@@ -114,6 +115,8 @@ class Decision:
     turn: Turn | None = field(default=None, repr=False, compare=False)
     briefing: str = field(default="", repr=False)
     """What plugins want the member shown on this turn. The host adds it to the member's prompt."""
+    id: str = field(default_factory=lambda: secrets.token_hex(8), repr=False, compare=False)
+    """A short name for this decision, by which it can be rated later and from another process."""
 
     def __str__(self) -> str:
         lines = [f"{self.member or 'nobody'} ({self.reason}, {'sure' if self.sure else 'unsure'})"]

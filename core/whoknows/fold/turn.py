@@ -27,6 +27,20 @@ class Form(IntEnum):
     FAILURE = 7
 
 
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What a host's model goes by, besides the conversation. A pick holds only under the same conditions."""
+
+    prompt: str = ""
+    """What the model is told, without the parts that vary harmlessly, such as an id or the time."""
+    model: str = ""
+    """The model's name."""
+    done: frozenset[str] = frozenset()
+    """The tools that have succeeded in the conversation."""
+    must_ask: str = ""
+    """Why only the model may decide this turn, if that is so. Nothing is learned from its pick."""
+
+
 @dataclass(frozen=True)
 class Turn:
     """What hooks see of a conversation."""
@@ -45,10 +59,13 @@ class Turn:
     """Whether the chosen member gets the whole request, with no later turn for anyone else."""
     answers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The selector's reply to each prompt that `whoknows_ask` has returned in this conversation."""
+    conditions: Conditions = field(default_factory=Conditions, repr=False)
 
     @property
     def caveat(self) -> str | None:
         """What only a model can take into account here. Such a turn is never sure, and is not learned."""
+        if self.conditions.must_ask:
+            return self.conditions.must_ask
         if self.system:
             return "the conversation has a system message of its own"
         return "the request has more than text" if self.request and self.request.attachments else None

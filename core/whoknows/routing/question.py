@@ -81,8 +81,13 @@ class Question:
         choice = resolve(text, [*self._unsettled.situation.turn.members, *[FINISH] * finishes])
         return choice if choice in self.choices else None
 
-    def answer(self, choice: str, replies: Sequence[object] = (), *, stands: bool = False) -> Decision:
+    def answer(
+        self, choice: str, replies: Sequence[object] = (), *, stands: bool = False, needs_model: bool = False
+    ) -> Decision:
         """Learn that the model made `choice`, in `replies` whose tokens are counted.
+
+        `needs_model` says that the model's call held more than whoknows could have made up, such as a task
+        that draws on the conversation. Like turns then stay with the model.
 
         Returns:
             The decision. It names another member if outcomes show that `choice` is wrong for such requests,

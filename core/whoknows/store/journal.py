@@ -2,7 +2,6 @@
 
 import json
 import logging
-import secrets
 import threading
 import time
 from collections import deque
@@ -233,7 +232,7 @@ class Journal:
         turn, spent = decision.turn, cost or Cost()
         excerpt = Excerpt.of(decision) if self._excerpts else None
         row = (
-            *(self._team, secrets.token_hex(8), time.time(), conversation, turn and turn.id, decision.member),
+            *(self._team, decision.id, time.time(), conversation, turn and turn.id, decision.member),
             *(decision.reason.value, int(decision.sure), risk, doubt, json.dumps(scores)),
             *(Explanation.of(decision, quoting=False).pack(), excerpt and excerpt.pack()),
             *(int(cost is not None), int(saved), None if agreed is None else int(agreed)),
