@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -47,7 +46,7 @@ class Visit:
     """The user's last message."""
     chat: Sequence[Any]
 
-    @cached_property
+    @property
     def replies(self) -> list[Mapping[str, Any]]:
         """All that has been said since the user's last message, however much that is."""
         said = (each for each in reversed(self.chat) if each and each["role"] != "system")

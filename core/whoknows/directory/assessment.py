@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from whoknows.fold.traces import Kind
+from whoknows.lazy import lazy
 
 if TYPE_CHECKING:
     from whoknows.directory.features import Features, Vector
@@ -69,7 +69,7 @@ class Assessment:
     cues: Vector
     """A row for each of `scores`."""
 
-    @cached_property
+    @lazy
     def clues(self) -> Mapping[str, tuple[Clue, ...]]:
         clues: dict[str, tuple[Clue, ...]] = {}
         for member, kinds, weight, similarity in self.nearest:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from zlib import crc32
 
@@ -14,6 +14,7 @@ from whoknows.fold.masks import mask
 from whoknows.fold.prose import words_of
 from whoknows.fold.transcript import MESSAGE_LIMIT, clip, digest
 from whoknows.fold.turn import Form, Turn
+from whoknows.lazy import lazy
 
 Vector = NDArray[np.float32]
 
@@ -68,7 +69,7 @@ class Request:
     def about(cls, text: str, within: str = "") -> "Request":
         return cls(digest(within, mask(clip(text, MESSAGE_LIMIT))), _readable(text))
 
-    @cached_property
+    @lazy
     def features(self) -> Features:
         words = ngrams(self.text)
         if not (turn := self.turn):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from whoknows.fold.transcript import digest
+from whoknows.lazy import lazy
 from whoknows.members import Member
 
 
@@ -19,7 +19,7 @@ class Wording:
     def of(cls, members: Sequence[Member], instructions: str) -> "Wording":
         return cls(_digest(instructions), {each.name: _digest(each.description) for each in members})
 
-    @cached_property
+    @lazy
     def id(self) -> str:
         return digest(self.instructions, *sorted(self.descriptions.items()))
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cached_property
 
 from whoknows.fold.names import fold_case, mentions, resolve
 from whoknows.fold.prose import read_naming, read_prose
 from whoknows.fold.transcript import WINDOW, Message, digest
+from whoknows.lazy import lazy
 
 _CODE = re.compile(r"^ *```(?!(?:plain)?text|markdown|json|output)\w+", re.MULTILINE)
 _TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
@@ -70,7 +70,7 @@ class Turn:
             return "the conversation has a system message of its own"
         return "the request has more than text" if self.request and self.request.attachments else None
 
-    @cached_property
+    @lazy
     def id(self) -> str:
         """The same for as long as members only refuse: the request is still the one to answer."""
         return self.id_after(self.request)
@@ -79,7 +79,7 @@ class Turn:
         """The id of the turn whose request is `message`."""
         return digest(self.conversation, message and (message.key or message.id))
 
-    @cached_property
+    @lazy
     def history(self) -> tuple[Message, ...]:
         """The messages up to the request."""
         end = len(self.messages)
@@ -97,12 +97,12 @@ class Turn:
         """The members who have refused the request, in order."""
         return tuple(message.speaker for message in self.messages[len(self.history) :] if message.speaker)
 
-    @cached_property
+    @lazy
     def task(self) -> Message | None:
         """The user's last message."""
         return next((message for message in reversed(self.messages) if message.role == "user"), None)
 
-    @cached_property
+    @lazy
     def replies(self) -> tuple[Message, ...]:
         """All that has been said since the user's last message."""
         since = self.task.number if self.task else 0
@@ -113,13 +113,13 @@ class Turn:
         """Whether `replies` goes all the way back to a task. Only the latest messages are read."""
         return self.task is not None and self.messages[-1].number - self.task.number <= WINDOW
 
-    @cached_property
+    @lazy
     def speakers(self) -> tuple[str, ...]:
         """The members who have spoken before, the latest first."""
         spoken = (message.speaker for message in reversed(self.history) if message.role != "user")
         return tuple(dict.fromkeys(filter(None, spoken)))
 
-    @cached_property
+    @lazy
     def form(self) -> Form:
         """What sort of message is to be answered, such as a user's, a tool's result or a failure."""
         if not (request := self.request):
@@ -146,7 +146,7 @@ class Turn:
             return False
         return self.history[-2].role == "member" and read_prose(self.history[-2].text).asks
 
-    @cached_property
+    @lazy
     def handoff(self) -> str | None:
         """The member to whom the last message hands over in so many words."""
         if not self.messages:

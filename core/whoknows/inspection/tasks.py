@@ -4,9 +4,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 
 from whoknows.inspection.listing import Listing
+from whoknows.lazy import lazy
 from whoknows.queue import rows
 from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Status
 from whoknows.store.database import Database
@@ -54,7 +54,7 @@ class Tasks:
         query = f"SELECT count(*) FROM delegations WHERE status = '{Status.AWAITING_APPROVAL}'"
         return int(self._database.read(query)[0][0])
 
-    @cached_property
+    @lazy
     def _skew(self) -> float:
         """A task's times are on the store's clock, and a server's may differ from this machine's."""
         is_remote = "://" in self._database.name

@@ -6,10 +6,10 @@ spin while they wait for each other, which makes a decision ten times slower.
 
 import threading
 from contextlib import ExitStack
-from functools import cached_property
 
 from threadpoolctl import ThreadpoolController
 
+from whoknows.lazy import lazy
 from whoknows.store.forks import restart_after_fork
 
 
@@ -37,7 +37,7 @@ class _OneThread:
             if not self._users:
                 self._limit.close()
 
-    @cached_property
+    @lazy
     def _pools(self) -> ThreadpoolController:
         return ThreadpoolController().select(user_api="blas")
 

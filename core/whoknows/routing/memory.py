@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from whoknows.directory.assessment import Assessment, Lesson
 from whoknows.directory.features import Request
@@ -15,6 +14,7 @@ from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.fold.weights import BACKING
+from whoknows.lazy import lazy
 from whoknows.routing.replica import Replica
 from whoknows.store.database import Database
 
@@ -38,11 +38,11 @@ class Draft:
         occasion = turn.messages[-1].key if turn.is_identified and turn.messages else uuid.uuid4().hex
         return cls(Kind.PICK, member, turn, f"{by} {occasion}", lesson=lesson)
 
-    @cached_property
+    @lazy
     def request(self) -> Request:
         return Request.about(self.topic, self.turn.id) if self.topic else Request.of(self.turn)
 
-    @cached_property
+    @lazy
     def entry(self) -> Entry:
         key = self.request.key
         # A pick's id leaves out the member, so a turn that is replayed cannot be learned twice.

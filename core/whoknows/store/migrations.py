@@ -9,6 +9,10 @@ from whoknows.errors import StoreError
 VERSIONS: list[tuple[str, ...]] = [
     ("evidence.sql", "queue.sql", "sqlite_only.sql"),
     ("evidence_2.sql", "decisions_2.sql", "queue_2.sql", "budgets_2.sql"),
+    (
+        "store_3.sql",
+        # One script a line.
+    ),
 ]
 SCRIPTS = files("whoknows.store") / "schema"
 DIALECTS = ("sqlite", "postgres")

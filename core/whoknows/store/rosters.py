@@ -4,10 +4,10 @@ import json
 import secrets
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cached_property
 
 from whoknows.directory.wording import Wording
 from whoknows.fold.transcript import digest
+from whoknows.lazy import lazy
 from whoknows.members import Member
 from whoknows.store.database import Database, Transaction
 
@@ -23,11 +23,11 @@ class Profile:
     encoder: str | None = None
     """Its name. This and the tolerance are None for a team last opened before format 2."""
 
-    @cached_property
+    @lazy
     def wording(self) -> Wording:
         return Wording.of(self.members, self.instructions)
 
-    @cached_property
+    @lazy
     def id(self) -> str:
         return digest(self.instructions, self.tolerance, self.encoder, *self.members)
 
