@@ -8,6 +8,7 @@ demo: .venv/autogen.installed
 
 test: lint postgres pgbouncer chromium .venv/mcp1/installed
 	WHOKNOWS_TEST_MCP1_PYTHON="$(CURDIR)/.venv/mcp1/bin/python" $(BIN)/pytest -n 2 -ra
+	.venv/sdks/bin/pytest -ra tests/sdks
 
 faults: .venv/dev.installed postgres
 	WHOKNOWS_FAULTS=long $(BIN)/pytest -n 2 -rsP --show-capture=stdout tests/faults
@@ -46,10 +47,12 @@ chromium:
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium; } \
 	|| echo "The inspector's page will not be tested. Install Chromium and put chromium on the PATH to test it."
 
-lint: .venv/dev.installed
+lint: .venv/dev.installed .venv/sdks/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --python-executable .venv/sdks/bin/python --cache-dir .mypy_cache/sdks \
+		adapters/whoknows_adk/*.py adapters/whoknows_openai_agents/*.py
 	$(BIN)/lint-imports --no-cache
 
 .venv/%.installed: pyproject.toml | $(BIN)/uv
@@ -60,6 +63,12 @@ lint: .venv/dev.installed
 .venv/mcp1/installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable ".[mcp]" "mcp<2"
+	touch $@
+
+# So are the OpenAI Agents SDK and Google ADK, which cannot be installed beside CrewAI.
+.venv/sdks/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable ".[dev-sdks]"
 	touch $@
 
 $(BIN)/uv:

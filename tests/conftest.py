@@ -8,6 +8,8 @@ from no_telemetry import NO_TELEMETRY
 # Set before any framework is imported, and inherited by the processes that tests start.
 os.environ.update(NO_TELEMETRY)
 
+collect_ignore = ["sdks"]  # They run from an environment of their own: `.venv/sdks/bin/pytest tests/sdks`.
+
 
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):

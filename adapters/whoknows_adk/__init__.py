@@ -1,0 +1,1 @@
+"""whoknows for Google ADK."""

@@ -1,0 +1,1 @@
+"""whoknows for the OpenAI Agents SDK."""
