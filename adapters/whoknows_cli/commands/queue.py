@@ -76,7 +76,7 @@ def approve(task_id: TaskId, store: AnyStore = None, as_json: AsJson = False) ->
             raise UsageError("Approving needs a person. Run this command in a terminal.")
         _print_texts(_texts(task), err=True)
         typer.confirm(f"\nLet {task.target} do this for {task.source}?", abort=True, err=True)
-        _report(queue.approve(task.task_id, step=task.step), as_json)
+        _report(queue.approve(task.task_id, revision=task.revision), as_json)
 
 
 @app.command()

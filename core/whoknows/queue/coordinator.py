@@ -194,7 +194,7 @@ class Coordinator:
                     and (participant := self._responsible(write, task))
                     and participant.would_review(task)
                 ):
-                    self._under_review.add(task.revision)
+                    self._under_review.add((task.task_id, task.revision))
 
     def _follow_up(self, write: _Write) -> None:
         try:
@@ -206,7 +206,10 @@ class Coordinator:
                 for attempt in write.attempts:
                     write.author.launch(attempt, frees_thread=write.frees_thread)
         for task in write.changes:
-            is_reviewed = task.status is Status.AWAITING_APPROVAL and task.revision in self._under_review
+            is_reviewed = (
+                task.status is Status.AWAITING_APPROVAL
+                and (task.task_id, task.revision) in self._under_review
+            )
             if is_reviewed and (participant := self._responsible(write, task)):
                 participant.review(task, partial(self._end_review, task))
             else:
@@ -227,12 +230,12 @@ class Coordinator:
         )
 
     def _end_review(self, held: Delegation) -> None:
-        self._under_review.discard(held.revision)
+        self._under_review.discard((held.task_id, held.revision))
         self.notice(held)
 
     def _needs_a_person(self, held: Delegation) -> bool:
         """Nobody should be asked for an answer that a plugin is about to give, or has just given."""
-        if held.task_id not in self._waiters or held.revision in self._under_review:
+        if held.task_id not in self._waiters or (held.task_id, held.revision) in self._under_review:
             return False
         if any(each.is_claiming and each.screens(held) for each in self._active.get(held.scope, ())):
             return False

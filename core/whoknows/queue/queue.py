@@ -367,24 +367,26 @@ class Queue:
             raise UsageError(f"The status must be one of {', '.join(Status)}; got {status!r}.")
         return self._tables.newest(limit, scope=name, status=status)
 
-    def approve(self, task_id: str, *, step: int | None = None) -> Delegation:
+    def approve(self, task_id: str, *, step: int | None = None, revision: int | None = None) -> Delegation:
         """Say yes to a task that awaits approval.
 
         Args:
             task_id: From its receipt.
-            step: The step that was shown to the person, so that the answer cannot land on a later one.
+            step: Answer only if the task is still at this step of its chain.
+            revision: That of the task as the person saw it. The answer then cannot land on a later step,
+                or on a retry of the same one.
 
         Returns:
             The task, now in its target's line.
 
         Raises:
-            UsageError: There is no such task, it does not await approval, or it is at another step.
+            UsageError: There is no such task, it does not await approval, or it has changed.
         """
-        return self._decide(task_id, Event.APPROVE, step)
+        return self._decide(task_id, Event.APPROVE, step, revision)
 
-    def deny(self, task_id: str, *, step: int | None = None) -> Delegation:
+    def deny(self, task_id: str, *, step: int | None = None, revision: int | None = None) -> Delegation:
         """Say no, for good, and return the failed task. The arguments and errors are those of `approve`."""
-        return self._decide(task_id, Event.DENY, step)
+        return self._decide(task_id, Event.DENY, step, revision)
 
     def cancel(self, task_id: str) -> Delegation:
         """Fail a task as `cancelled`, and tell its target to stop.
@@ -397,16 +399,21 @@ class Queue:
         """
         return self._decide(task_id, Event.CANCEL)
 
-    def retry(self, task_id: str) -> Delegation:
+    def retry(self, task_id: str, *, revision: int | None = None) -> Delegation:
         """Run a failed task again, from the step that failed. This is for a person: it may repeat effects.
+
+        Args:
+            task_id: From its receipt.
+            revision: As for `approve`.
 
         Returns:
             The task, now waiting for its target or for a new approval.
 
         Raises:
-            UsageError: It has not failed or was denied, its last attempt still runs, or its target is gone.
+            UsageError: It has not failed, was denied or has changed, its last attempt still runs, its target
+                is gone, or it belongs to another queue that has no name.
         """
-        return self._decide(task_id, Event.RETRY)
+        return self._decide(task_id, Event.RETRY, revision=revision)
 
     def export(self) -> dict[str, Any]:
         """Every task in the store, text included, as an `openmaus.delegations.v2` document."""
@@ -469,6 +476,10 @@ class Queue:
             raise UsageError(f"{name!r} is not an inbox of this queue.")
         self._runner.open_inbox(name)
 
-    def _decide(self, task_id: str, event: Event, step: int | None = None) -> Delegation:
+    def _decide(
+        self, task_id: str, event: Event, step: int | None = None, revision: int | None = None
+    ) -> Delegation:
         seen = self._require(task_id)
-        return self._runner.commit(lambda changeset: decisions.decide(changeset, seen, event, step))
+        return self._runner.commit(
+            lambda changeset: decisions.decide(changeset, seen, event, self._runner.scope, step, revision)
+        )

@@ -140,6 +140,14 @@ TRANSITIONS: dict[Status, Row] = {
     },
 }
 _STATES: dict[Status, State] = {Status.COMPLETED: "completed", Status.FAILED: "failed"}
+_UNDER_WAY = (Status.DISPATCHING, Status.RUNNING)
+# An imported task has no history, so only its reason tells that it had started.
+_REASONS_AFTER_A_START = (
+    TaskReason.DISPATCH_FAILED,
+    TaskReason.RESULT_TOO_LARGE,
+    TaskReason.TIMED_OUT,
+    TaskReason.DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART,
+)
 
 UNNAMED = "\t"  # Starts the scope of an unnamed queue. No name can, since names are printable.
 UNSCREENED = "\t"  # The lane of guests' work that no worker has let in. Nor can a thread have this name.
@@ -209,9 +217,23 @@ class Delegation(NamedTuple):
         return None if self.scope.startswith(UNNAMED) else self.scope
 
     @property
-    def revision(self) -> tuple[str, int]:
-        """Changes whenever the status does."""
-        return self.task_id, len(self.timeline)
+    def revision(self) -> int:
+        """How many changes the task has had. Pass it with an answer, which then fits no later state."""
+        return len(self.timeline)
+
+    @property
+    def can_be_retried(self) -> bool:
+        """Whether a person may retry it. An unnamed queue's task is for that queue alone to retry."""
+        return self.queue is not None and obstacle(self, Event.RETRY) is None
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether the current step may have had effects, which a retry would repeat."""
+        first = self.step_starts[-1] if self.step_starts else 0
+        return any(
+            status in _UNDER_WAY or reason in _REASONS_AFTER_A_START
+            for _, status, reason in self.timeline[first:]
+        )
 
     def receipt(self, *, duplicate: bool = False) -> "Receipt":
         """The receipt for the task as it stands. `duplicate` says that it was asked for before."""
@@ -233,7 +255,9 @@ class Delegation(NamedTuple):
             "steps": len(self.request.steps),
             "attemptCount": self.attempts,
             "errorType": self.error_type,
-            "revision": len(self.timeline),
+            "revision": self.revision,
+            "canBeRetried": self.can_be_retried,
+            "mayHaveRun": self.may_have_run,
             "hasLateResult": self.late_result is not None,
             "createdAt": self.created_at,
             "updatedAt": self.updated_at,
@@ -262,6 +286,18 @@ def allows(task: Delegation, event: Event) -> bool:
     if event is Event.RETRY and task.reason is TaskReason.APPROVAL_DENIED:
         return False
     return event in TRANSITIONS[task.status]
+
+
+def obstacle(task: Delegation, event: Event) -> str | None:
+    """Why a person's decision cannot apply to the task, if it cannot."""
+    if not allows(task, event):
+        detail = f" ({task.reason})" if task.state == "failed" else ""
+        return f"its status is {task.status}{detail}"
+    if event is Event.RETRY and task.slot is not None:
+        return "its last attempt has not stopped yet"
+    if event is Event.RETRY and not task.request.steps[0].task:
+        return "it was imported without its text"
+    return None
 
 
 def success(task: Delegation) -> Event:
