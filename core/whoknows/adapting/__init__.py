@@ -1,11 +1,17 @@
 """For those who write an adapter: what every one needs besides `Team`.
 
 A host is an agent framework, such as AutoGen. An adapter translates between one host and a `Team`.
+Start with `Driver`, which takes every host's turns, and with `Lead` if the host's model routes by calling
+tools. `whoknows.adapting.steps` lets an adapter write its sync and async forms once.
 `whoknows.adapting.encoders` is imported by itself, because it loads NumPy.
 """
 
 from whoknows.adapting.briefings import Briefings
 from whoknows.adapting.checks import check_options, checked_agents, next_speaker
+from whoknows.adapting.done import tools_done
+from whoknows.adapting.driver import Call, Driver, Opened, Outcome, Pick, TaskWriter, When
+from whoknows.adapting.leads import Lead, Route, is_made_up, told
+from whoknows.adapting.tasks import task_needs_model
 from whoknows.adapting.teams import routing_team, team_for
 from whoknows.adapting.turns import briefing_after, can_veto, defers, turn_after, why_stalled
 from whoknows.adapting.watching import harmlessly, learn_pick, watching_team
@@ -15,7 +21,16 @@ from whoknows.routing.no_encoder import NoEncoder
 __all__ = [
     "FINISH",
     "Briefings",
+    "Call",
+    "Driver",
+    "Lead",
     "NoEncoder",
+    "Opened",
+    "Outcome",
+    "Pick",
+    "Route",
+    "TaskWriter",
+    "When",
     "briefing_after",
     "can_veto",
     "check_options",
@@ -23,12 +38,16 @@ __all__ = [
     "defers",
     "fold_case",
     "harmlessly",
+    "is_made_up",
     "learn_pick",
     "mentions",
     "next_speaker",
     "resolve",
     "routing_team",
+    "task_needs_model",
     "team_for",
+    "told",
+    "tools_done",
     "turn_after",
     "watching_team",
     "why_stalled",

@@ -45,3 +45,7 @@ def can_veto(team: Team) -> bool:
 def defers(reply: str) -> bool:
     """Whether a member's `reply` declines the work beyond doubt, with the `!defer` marker."""
     return read_prose(clip(reply, MESSAGE_LIMIT)).defers
+
+
+def ignores_system(team: Team) -> bool:
+    return team._ignore_system

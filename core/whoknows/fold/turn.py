@@ -39,6 +39,10 @@ class Conditions:
     """The tools that have succeeded in the conversation."""
     must_ask: str = ""
     """Why only the model may decide this turn, if that is so. Nothing is learned from its pick."""
+    follows_up: bool = False
+    """Whether the model writes a task here, and could draw on an earlier conversation for it."""
+    needs_model: frozenset[str] = frozenset()
+    """The choices that the host can act on only by calling its model. They never save a call."""
 
 
 @dataclass(frozen=True)

@@ -139,9 +139,9 @@ def settle(situation: Situation, *, audit: bool, shadow: bool) -> Decision | Uns
 
     if FINISH in choices and (why := _dead_end(situation)):
         settled = situation.decision(None, Reason.NO_PROGRESS, why)
-    elif turn.handoff in choices:
+    elif turn.handoff in choices and not turn.conditions.must_ask:
         settled = situation.decision(turn.handoff, Reason.HANDOFF)
-    elif ruling := situation.ruling():
+    elif (ruling := situation.ruling()) and not (ruling.member and turn.conditions.must_ask):
         settled = ruling
     elif doubt := turn.caveat or situation.doubt or stall(turn) or _rival_bid(situation):
         situation = replace(situation, doubt=f"the directory is unsure: {doubt}")

@@ -20,7 +20,7 @@ log = logging.getLogger("whoknows")
 
 
 class Question:
-    """A turn from `Team.begin` that needs a model. End it with `ask`, `answer` or `fail`, or drop it."""
+    """A turn from `Team.begin` that needs a model. End it with `ask`, `answer`, `drop` or `fail`."""
 
     def __init__(self, router: "Router", unsettled: Unsettled, timeout: float) -> None:
         self._router, self._unsettled = router, unsettled
@@ -102,6 +102,10 @@ class Question:
         cost = Cost.of(replies, self._asked_at)
         return self._router.answer(self._unsettled, choice, cost, stands=stands, says_declined=declined)
 
+    def drop(self, replies: Sequence[object] = ()) -> Decision:
+        """Count a call whose `replies` made none of the choices, and learn nothing. No member is named."""
+        return self._router.count(self._unsettled, Cost.of(replies, self._asked_at))
+
     def fail(self, error: Exception | None, replies: Sequence[object] = ()) -> Decision:
         """Go on without a pick, if whoknows was sure or the team has a fallback.
 
@@ -121,6 +125,7 @@ class Question:
             f"The selector named no single one of {', '.join(self.choices)}. Its words are in this error's "
             "`reply`. To go on in such a case, give the team a `fallback`.",
             next(filter(None, map(text_of, reversed(replies))), ""),
+            replies,
         )
 
     def _prompts(self, prompt: str | None, tries: int) -> Iterator[str]:

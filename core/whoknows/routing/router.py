@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from whoknows.directory.decision import BEST_BID, Bid, Cost, Decision, Reason
 from whoknows.directory.features import Request
+from whoknows.fold.names import FINISH
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
@@ -109,12 +110,18 @@ class Router:
         """Decide although the selector failed, if that takes no guess which the user has not chosen."""
         situation, alone = question.situation, question.alone
         may_guess = self._fallback == BEST_BID and BEST_BID not in situation.turn.members
-        if may_guess or (alone.sure and not self._shadow):
+        if (may_guess and not situation.turn.conditions.must_ask) or (alone.sure and not self._shadow):
             decision = replace(alone, notes=(*alone.notes, failure))
         elif self._fallback in situation.choices:
             decision = situation.decision(self._fallback, Reason.FALLBACK, situation.doubt, failure)
         else:
             return None
+        return self._record(situation, decision, cost)
+
+    def count(self, question: Unsettled, cost: Cost) -> Decision:
+        """Record a call in which the selector made none of the choices."""
+        situation = question.situation
+        decision = situation.decision(None, Reason.SELECTOR, "the selector named no single eligible member")
         return self._record(situation, decision, cost)
 
     def leave_to_host(self, question: Unsettled) -> None:
@@ -170,6 +177,8 @@ class Router:
         assessment = situation.assessment if is_weighed else None
         if situation.spent:  # Such a turn has saved no call.
             cost, saved = situation.spent + (cost or Cost()), False
+        if (alone or decision.member or FINISH) in turn.conditions.needs_model:
+            saved = False
         conversation, spared = digest(turn.conversation), Estimate()
         if len(situation.choices) > 1 and not self.memory.is_frozen:
             if assessment:

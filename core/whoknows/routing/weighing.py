@@ -72,6 +72,8 @@ class Weigher:
         leader = assessment.leader
         if assessment.doubt:
             return assessment.doubt
+        if leader in turn.conditions.needs_model:
+            return f"only the model can act on {leader} here"
         if (
             self._goes_by_amount
             and turn.task

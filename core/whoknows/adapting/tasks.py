@@ -1,0 +1,64 @@
+"""The task that a member is given. On a sure turn it is the user's last message, whole and alone.
+
+That is right only where the model's own task would have said no more and no less, so each task that the
+model writes is compared with the request.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from whoknows.fold.names import UNSPACED, fold_case
+
+_WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W_{UNSPACED}]+)")
+_NAME = re.compile(r"(?<=[a-z,:=] )[A-Z][a-z]+\b")
+_LONG_NUMBER = re.compile(r"\d(?:[ -]?\d){5,}")
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_STEM = 5
+_FILLER = """
+    a about all also am an and any are as ask asked asking asks assist at be been but by can could customer
+    details did do does done find for from get give handle has have he help her here him his how i if in
+    information into is it its just know let like look looking me more my need needs no not now of on or our
+    out please provide request requested requests s she should so some t tell than that the their them then
+    there these they this to up us user want wants was we were what when where which who why will with would
+    you your
+"""
+
+
+def text_in(content: object) -> str:
+    """All the text of a message's content, which may be a list of parts."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, Mapping):
+        return text_in(content.get("text"))
+    return "\n".join(filter(None, map(text_in, content))) if isinstance(content, list | tuple) else ""
+
+
+def task_needs_model(task: str, request: str, earlier: Iterable[str] = (), prompt: str = "") -> bool:
+    """Whether the user's `request` would not have done in place of the `task` that a model wrote for it.
+
+    It would not if the task takes any word from the `earlier` messages, takes a name or a number from the
+    model's `prompt`, or keeps a long number or an email address in the request from the member.
+    """
+    if _private(request) - _private(task):
+        return True
+    added = _words(task) - _words(request) - _words(_FILLER)
+    particular = _words(" ".join(_NAME.findall(task) + _EMAIL.findall(task)))
+    particular |= {word for word in added if len(word) > 1 and _has_digit(word)}
+    if added & particular & _words(prompt):
+        return True
+    return bool(added) and any(added & _words(text) for text in earlier)
+
+
+def _words(text: str) -> set[str]:
+    """Cut to their stems, but for those with a digit. A script without spaces gives pairs of letters."""
+    words = (pair or word for pair, word in _WORD.findall(fold_case(text)))
+    return {word if _has_digit(word) else word.removesuffix("s")[:_STEM] for word in words}
+
+
+def _private(text: str) -> set[str]:
+    numbers = {re.sub(r"\D", "", number) for number in _LONG_NUMBER.findall(text)}
+    return numbers | set(_EMAIL.findall(fold_case(text)))
+
+
+def _has_digit(word: str) -> bool:
+    return any(map(str.isdigit, word))
