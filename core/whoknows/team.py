@@ -1,12 +1,9 @@
 """The front door: a team joins the fold, the directory, routing and the store, and does the waiting."""
 
 import asyncio
-import logging
-import math
 import os
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
 from types import EllipsisType
@@ -37,8 +34,6 @@ from whoknows.store.journal import Savings
 if TYPE_CHECKING:
     from whoknows.routing.encoder import EncoderLike
     from whoknows.routing.warm_up import Progress, WarmUp
-
-_WARM_UP_PAUSE = 300  # seconds
 
 File = str | os.PathLike[str]
 Store = File | None
@@ -121,10 +116,10 @@ class Team:
         """What its evidence is stored under."""
         self.selector, self.shadow, self.frozen = selector, shadow, frozen
         self.instructions, self.store, self.plugins = instructions, store, listed(plugins)
-        self._timeout, self._ignore_system, self._warm_up = timeout, ignore_system, bool(warm_up)
-        self._examples_file = None if isinstance(warm_up, bool) else warm_up
+        self._timeout, self._ignore_system = timeout, ignore_system
 
         from whoknows.routing import assembly
+        from whoknows.routing.warm_up import WarmUpInTurns
         from whoknows.store.reconnecting import open_eventually
         from whoknows.store.rosters import Profile
 
@@ -147,6 +142,8 @@ class Team:
             on_failure.pop_all()
         if not (frozen or isinstance(self, _Reopened)):
             self._router.memory.replica.open(self._database)
+        file = None if isinstance(warm_up, bool) else _path(warm_up)
+        self._warm_up = WarmUpInTurns(self._router.memory, timeout, file) if warm_up and not frozen else None
         self._inquiries = Inquiries(self.name, loaded, timeout)
         loaded.tell("whoknows_team_opened", team=self)
 
@@ -225,7 +222,7 @@ class Team:
             return outcome
         if not (selector := selector or self.selector):
             return self._without_selector(outcome)
-        return self._question(outcome).ask(selector)
+        return self._question(outcome).ask(self._patient(selector))
 
     async def aroute(
         self,
@@ -246,7 +243,7 @@ class Team:
             return outcome
         if not (selector := selector or self.selector):
             return await asyncio.to_thread(self._without_selector, outcome)
-        return await self._question(outcome).aask(selector)
+        return await self._question(outcome).aask(self._patient(selector))
 
     def begin(
         self,
@@ -472,9 +469,8 @@ class Team:
         selector: Selector | None = None,
     ) -> Decision | Unsettled:
         candidates, selector = self._known(candidates), selector or self.selector
-        if self._is_due_to_warm_up(selector):
-            with self._carrying_on():
-                self.warm_up(self._examples_file, selector=selector)
+        if self._warm_up:
+            self._warm_up.before_turn(selector)
         spent = self._inquiries.ask(turn, None if self.shadow else selector)
         return self._router.open(self._inquiries.recall(turn), candidates, bool(can_finish), spent)
 
@@ -482,32 +478,14 @@ class Team:
         self, turn: Turn, candidates: Collection[str] | None, can_finish: bool, selector: Selector | None
     ) -> Decision | Unsettled:
         candidates, selector = self._known(candidates), selector or self.selector
-        if self._is_due_to_warm_up(selector):
-            with self._carrying_on():
-                await self.awarm_up(self._examples_file, selector=selector)
+        if self._warm_up:
+            await self._warm_up.abefore_turn(selector)
         spent = await self._inquiries.aask(turn, None if self.shadow else selector)
         turn = self._inquiries.recall(turn)
         return await asyncio.to_thread(self._router.open, turn, candidates, bool(can_finish), spent)
 
-    def _is_due_to_warm_up(self, selector: Selector | None) -> bool:
-        """True once in a process, and again after a failure. Turns that come meanwhile do not wait."""
-        replica = self._router.memory.replica
-        if not (self._warm_up and (selector or self._examples_file)) or self.frozen or replica.store_fault:
-            return False
-        if is_due := replica.warm_up_at <= time.monotonic():
-            replica.warm_up_at = math.inf
-        return is_due
-
-    @contextmanager
-    def _carrying_on(self) -> Iterator[None]:
-        """A team can route without examples. If its model is down, the turn itself will say so."""
-        try:
-            yield
-        except UsageError:
-            raise
-        except Exception:
-            self._router.memory.replica.warm_up_at = time.monotonic() + _WARM_UP_PAUSE
-            logging.getLogger("whoknows").warning("The warm-up failed.", exc_info=True)
+    def _patient(self, selector: Selector) -> Selector:
+        return self._warm_up.patient(selector) if self._warm_up else selector
 
     def _known(self, candidates: Collection[str] | None) -> Collection[str] | None:
         if candidates is not None:

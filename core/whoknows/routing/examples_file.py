@@ -1,6 +1,7 @@
 """A warm-up's examples as a JSON file that a person can edit and keep with the code."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +12,10 @@ from whoknows.errors import UsageError
 from whoknows.routing.batches import Batch, batches
 from whoknows.store.examples import Examples
 from whoknows.store.rosters import Profile
+
+
+class NotSaved(UsageError):
+    """The file cannot be written. The store has the examples all the same."""
 
 
 class _Member(BaseModel, extra="forbid"):
@@ -41,9 +46,8 @@ def read_examples(path: Path, profile: Profile) -> dict[str, Examples]:
         basis = descriptions.get(name, "") if each.description is None else each.description
         found[Batch("member", name, basis)] = {name: each.examples}
     if told := file.instructions:
-        found[Batch("instructions", NOBODY, profile.instructions if told.text is None else told.text)] = (
-            told.examples
-        )
+        basis = profile.instructions if told.text is None else told.text
+        found[Batch("instructions", NOBODY, basis)] = told.examples
     if file.nobody is not None:
         found[Batch("nobody", NOBODY, "")] = {NOBODY: file.nobody}
     current = {batch.id for batch in batches(profile)}
@@ -64,13 +68,12 @@ def save_examples(path: Path, profile: Profile, written: Mapping[str, Examples])
         else:
             file.instructions = _Instructions.model_validate({"text": batch.basis, "examples": examples})
     text = json.dumps(file.model_dump(exclude_none=True), indent=2, ensure_ascii=False)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")  # Several workers may save at once.
     try:
-        (draft := path.with_name(f".{path.name}.new")).write_text(f"{text}\n", "utf-8", "backslashreplace")
+        draft.write_text(f"{text}\n", "utf-8", "backslashreplace")
         draft.replace(path)
     except OSError as error:
-        raise UsageError(
-            f"The examples are stored, but {path} cannot be written: {error.strerror}."
-        ) from error
+        raise NotSaved(f"The examples are stored, but {path} cannot be written: {error.strerror}.") from error
 
 
 def _parse(path: Path) -> _File:

@@ -34,6 +34,16 @@ class ExampleStore:
 
         return self._database.write(work, sync=False)
 
+    def renew(self, batches: Sequence[str], seconds: float) -> None:
+        """Keep the claims on batches that are still being written."""
+
+        def work(tx: Transaction) -> None:
+            update = "UPDATE examples SET claimed_until = ? WHERE team = ? AND batch = ?"
+            until = tx.now() + seconds
+            tx.execute_many(update, [(until, self._team, batch) for batch in batches])
+
+        self._database.write(work, sync=False)
+
     def release(self, batch: str) -> None:
         delete = "DELETE FROM examples WHERE team = ? AND batch = ? AND texts IS NULL"
         self._database.write(lambda tx: tx.execute(delete, [self._team, batch]), sync=False)
