@@ -80,7 +80,7 @@ class Call:
     @lazy
     def request(self) -> str:
         """All of the last message, if it is the user's."""
-        last = next(_latest_first(self.messages), {})
+        last: Any = next(_latest_first(self.messages), {})
         return text_in(last.get("content")) if last.get("role") == "user" else ""
 
     @lazy
