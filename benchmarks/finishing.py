@@ -54,10 +54,14 @@ def main(data: DataFolder, warm_up: int = 2000, pairs: int = 500) -> None:
         "  the first 100": doubles[:100],
         **{f"  joined by {joint!r}": doubles[place :: len(JOINTS)] for place, joint in enumerate(JOINTS)},
     }.items():
-        early, free = sum(bool(each.waiting) for each in outcomes), sum(not each.calls for each in outcomes)
+        early, free = (
+            sum(bool(each.waiting) for each in outcomes),
+            sum(not each.router_calls for each in outcomes),
+        )
+        calls = sum(each.router_calls for each in outcomes)
         print(
             f"{title:24} {len(outcomes):4} requests, {early:3} finished without an owner's answer, "
-            f"{free:3} with no call, {sum(each.calls for each in outcomes) / len(outcomes):.2f} calls each"
+            f"{free:3} with no call, {calls / len(outcomes):.2f} calls each"
         )
 
 
