@@ -101,8 +101,8 @@ def page(browser, stack):
     """A tab that must end with no script error, and with no request to anywhere but loopback."""
     faults, requests = [], []
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.add_init_script(HASTE)  # The page then asks more often than once a second.
         page = context.new_page()
-        page.add_init_script(HASTE)  # The page then asks more often than once a second.
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message))
         page.on("request", lambda request: requests.append(request.url))

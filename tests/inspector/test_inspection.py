@@ -208,12 +208,15 @@ def test_a_task_is_unattended_if_nobody_takes_it_or_renews_its_lease(make_queue,
     queue, inspection, now = make_queue(store), look(store), time.time()
     task = queue.get(queue.delegate("editor", "Edit", turn=SourceTurn("boss")).task_id)
     for changes, expected in [
-        ({"updated_at": now + 60}, False),
-        ({"updated_at": now - 60}, True),
-        ({"status": "running", "renewed_at": now - 100, "lease_until": now + 200}, False),
-        ({"status": "running", "renewed_at": now - 250, "lease_until": now + 50}, True),
+        (f"updated_at = {now + 60}", False),
+        (f"updated_at = {now - 60}", True),
+        (f"status = 'running', renewed_at = {now - 100}, lease_until = {now + 200}", False),
+        (f"status = 'running', renewed_at = {now - 250}, lease_until = {now + 50}", True),
     ]:
-        assert inspection.is_unattended(task._replace(**changes)) is expected
+        with closing(open_database(store)) as database:
+            database.write(lambda tx, changes=changes: tx.execute(f"UPDATE delegations SET {changes}"))
+        assert inspection.is_unattended(task) is expected
+        assert inspection.search_tasks("no live worker").total == expected
 
 
 def test_savings_over_time_add_up(make_team, look, store):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -11,27 +12,19 @@ import psycopg
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
 from chat import says, user
+from inspector.browsing import follow, press, reads
 from inspector.scenes import ARABIC, CROWD, HANDOFF, fill, route, teach_crowd
+from stores import eventually
 from whoknows import Bid, Reply, hookimpl
 from whoknows.inspection import Inspection
 from whoknows.queue import Queue, SourceTurn, Target
+from whoknows_cli import app
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PERSIAN = "حساب\u200cدار"
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
-
-
-def reads(page, selector, pattern):
-    expect(page.locator(selector)).to_contain_text(re.compile(pattern, re.DOTALL))
 
 
 def test_a_decision_is_explained_corrected_and_undone(page, visit, make_team, store, stack):
@@ -173,6 +166,111 @@ def test_no_answer_is_given_by_accident_and_a_late_one_says_so(page, visit, make
     reads(page, ".question", "outcome is unknown")
     statuses = [queue.get(each).status for each in (late, unknown, held)]
     assert statuses == ["completed", "failed", "awaiting_approval"]
+
+
+def test_an_answer_fits_only_what_was_shown_and_a_retry_only_what_it_can_run(
+    page, visit, make_queue, store, stack
+):
+    queue = make_queue(store)
+    unnamed = stack.enter_context(Queue([Target("clerk", None)], store=store))
+    private = unnamed.cancel(unnamed.delegate("clerk", "File", turn=SourceTurn("private")).task_id)
+    held = queue.delegate("lawyer", "Do", turn=SourceTurn("held")).task_id
+    visit(store, view="tasks", open=private.task_id)
+    reads(page, "dialog", "Its queue has no name")
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+    press(page, "Close")
+
+    def ask_anew(request):
+        queue.cancel(held)
+        queue.retry(held)
+        queue.wait(held, stop_for_approval=True)
+        request.continue_()
+
+    follow(page, "held")
+    press(page, "Read it")
+    page.route("**/approve", ask_anew, times=1)
+    press(page, "Approve for")
+    reads(page, "dialog .error", "has changed")
+    assert queue.get(held).status == "awaiting_approval"
+    press(page, "Close")
+
+    def outlast_a_cancel(job):
+        queue.cancel(job.task_id)
+        return "Too late"
+
+    with Queue([Target("slow", outlast_a_cancel)], name="slow", store=store) as worker:
+        late = worker.delegate("slow", "Do", turn=SourceTurn("late")).task_id
+        eventually(lambda: queue.get(late).late_result)
+    page.goto(f"{page.url}&open={late}")
+    command = shlex.split(page.locator("dialog .notice code").inner_text())
+    assert command[-2] == "--store" and command[-1].endswith(store.rpartition("/")[2])
+    assert "Too late" in CliRunner().invoke(app, [*command[1:-1], store]).stdout
+    queue.retry(late)
+    queue.cancel(late)
+    reads(page, ".timeline", "retried.*cancelled")
+    press(page, "Retry")
+    reads(page, ".question", "could do it twice")
+
+
+def test_a_row_is_found_by_its_words_and_an_emptied_page_gives_way(page, visit, make_queue, store):
+    queue = make_queue(store)
+    queue.wait(queue.delegate("ledger", "Do", turn=SourceTurn("lead"), then=[("flaky", "Go on")]).task_id)
+    held = [queue.delegate("lawyer", "Sign", turn=SourceTurn(f"boss {n}")).task_id for n in range(26)]
+    visit(store, view="tasks", status="awaiting_approval", offset=25)
+    reads(page, ".summary", "26–26 of 26")
+    queue.deny(held[0])
+    reads(page, ".summary", "^25 tasks")
+    follow(page, "all 27")
+    follow(page, "Oldest")
+    reads(page, ".rows", "raised an error: ConnectionError, step 2")
+    words = " ".join(page.locator(".rows a").last.locator(":scope > :not(time)").all_inner_texts())
+    page.get_by_role("searchbox").fill(" ".join(words.split()))
+    expect(page.locator(".rows li")).to_have_text([re.compile("lead → flaky")])
+
+
+def test_each_count_is_that_of_its_list_and_advice_goes_with_its_correction(page, visit, make_team, store):
+    team = make_team(at=store, tolerance=0)
+    mistaken = route(team, user("Refund the zeppelin"), pick="quill", conversation="a")
+    team.feedback(mistaken, False, instead="ledger")
+    assert route(team, user("Refund the zeppelin"), pick="quill", conversation="b").reason == "outcome"
+    team.feedback(route(team, user("Balloon"), pick="quill", conversation="c"), False)
+    visit(store)
+    for finding, count in [("2 turns that belonged to ledger", 2), ("1 turn wrongly", 1)]:
+        page.locator("#mistakes li", has_text=finding).get_by_role("link").click()
+        reads(page, ".summary", f"^{count} decision")
+        page.go_back()
+    reads(page, "#mistakes", "and ledger's to include it")
+    team.withdraw(mistaken)
+    expect(page.locator("#mistakes li")).to_have_text([re.compile("1 turn wrongly")])
+
+
+def test_any_script_reads_as_it_was_written_in_any_tab(page, visit, make_team, store):
+    team, marked = make_team(at=store, excerpts=True), "\u200fשלום \U0001f3f4\U000e0067\U000e0062\U000e007f"
+    for number in range(4):
+        route(team, user(f"申请退款 {marked}"), pick="ledger", conversation=str(number))
+    crowd = make_team(CROWD, name="the crowd", at=store, excerpts=True)
+    for number in range(4):
+        route(crowd, user("A zeppelin"), pick="invoice-north", conversation=str(number))
+    visit(store)
+    expect(page.locator("th.topic span", has_text="申请退款")).to_have_css("rotate", "none")
+
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Decisions", exact=True).click(button="middle")
+    tab = opened.value
+    tab.bring_to_front()
+    follow(tab, "申请退款")
+    assert marked in tab.locator("blockquote p").text_content()
+    tab.locator("blockquote p").hover()
+    tab.mouse.down()
+    tab.mouse.move(10, 300)
+    tab.mouse.up()
+    assert tab.locator("dialog[open]").count() == 1
+    tab.mouse.click(10, 300)
+    expect(tab.get_by_role("dialog")).to_be_hidden()
+
+    page.bring_to_front()
+    page.get_by_label("Team").select_option("the crowd")
+    expect(page.locator("thead th")).to_have_text(["Member", "Weight", "Turns", "Known for"])
 
 
 def test_anything_can_be_found_among_10_000_decisions_and_100_000_tasks(

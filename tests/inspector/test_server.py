@@ -63,11 +63,13 @@ def test_only_a_held_task_can_be_read_and_an_answer_covers_the_step_that_was(con
     read = client.get("/api/task/text", params=which).json()
     assert (read["texts"]["task"], read["texts"]["previous"]) == (steps[0][1], "Result of secret one")
 
-    assert client.post("/api/task/approve", json=which | {"step": read["step"]}).is_success
+    as_read = which | {"revision": read["revision"]}
+    assert client.post("/api/task/approve", json=as_read).is_success
     assert queue.wait(task_id, stop_for_approval=True).step == 2
     for answer in ("approve", "deny"):
-        assert "moved on" in client.post(f"/api/task/{answer}", json=which | {"step": 1}).json()["error"]
-    assert client.post("/api/task/deny", json=which | {"step": 2}).json()["reason"] == "approval_denied"
+        assert "has changed" in client.post(f"/api/task/{answer}", json=as_read).json()["error"]
+    now = which | {"revision": queue.get(task_id).revision}
+    assert client.post("/api/task/deny", json=now).json()["reason"] == "approval_denied"
     refused = client.get("/api/task/text", params=which)
     assert (refused.status_code, "secret" in refused.text) == (400, False)
 
@@ -148,7 +150,7 @@ def test_a_webhook_cannot_undo_a_denial(connect, make_queue):
     for to, status in [("lawyer", 200), ("ledger", 422)]:
         response = hook(client, to=to)
         assert (response.status_code, response.json()["reason"]) == (status, "approval_denied")
-    approval = {"store": 0, "task": denied.task_id, "step": 0}
+    approval = {"store": 0, "task": denied.task_id, "revision": denied.revision}
     assert client.post("/api/task/approve", json=approval).status_code == 400
     assert hook(client, "another-key", to="lawyer").json()["reason"] == "awaiting_approval"
 

@@ -18,9 +18,8 @@ from starlette.staticfiles import StaticFiles
 from whoknows import UsageError
 from whoknows.adapting.encoders import EncoderLike
 from whoknows_cli.inspector import tasks, teams, webhook
-from whoknows_cli.inspector.guard import SameOrigin, Token
 from whoknows_cli.inspector.stores import Stores
-from whoknows_cli.inspector.web import ERROR_HANDLERS
+from whoknows_cli.inspector.web import ERROR_HANDLERS, SameOrigin, Token
 
 _LOOPBACK = "127.0.0.1"
 _LARGEST_BODY = 8 * 2**20

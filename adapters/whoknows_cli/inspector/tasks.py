@@ -1,11 +1,13 @@
 """What the page reads about the queue, and its answers. Only `read` gives out any of a task's text."""
 
 import json
+import shlex
 from typing import Any
 
 from starlette.routing import Route
 
 from whoknows import UsageError
+from whoknows.inspection import IN_BRIEF
 from whoknows.queue import Delegation, Job, TaskReason
 from whoknows_cli.inspector.stores import Stores
 from whoknows_cli.inspector.web import Place, Search, as_object, endpoint
@@ -21,14 +23,9 @@ class Which(Place):
     task: str
 
 
-class Approval(Which):
-    step: int
-    """The one that was read, so that a yes or a no cannot land on a later one."""
-
-
-class Retry(Which):
+class Answer(Which):
     revision: int
-    """The failure that was shown, since the warning that went with it may not fit a later one."""
+    """The one that was shown, so that a yes, a no or a retry cannot land on a later state of the task."""
 
 
 def routes(stores: Stores) -> list[Route]:
@@ -39,11 +36,17 @@ def routes(stores: Stores) -> list[Route]:
 
     def shown(place: Place, task: Delegation) -> dict[str, Any]:
         is_unattended = stores.at(place.store).inspection.is_unattended(task)
-        return task.redacted() | {"id": task.task_id, "unattended": is_unattended}
+        brief = IN_BRIEF.get(task.reason)
+        return task.redacted() | {"id": task.task_id, "unattended": is_unattended, "brief": brief}
 
     def whole(place: Place, task: Delegation) -> dict[str, Any]:
-        chain = {"targets": [step.to for step in task.request.steps], "stepStarts": task.step_starts}
-        return shown(place, task) | chain | {"timeline": task.timeline}
+        store = stores.at(place.store).inspection.name
+        return shown(place, task) | {
+            "targets": [step.to for step in task.request.steps],
+            "stepStarts": task.step_starts,
+            "timeline": [(at, status, IN_BRIEF.get(reason)) for at, status, reason in task.timeline],
+            "command": f"whoknows queue show {task.task_id[:12]} --content --store {shlex.quote(store)}",
+        }
 
     def search(asked: Tasks) -> object:
         inspection = stores.at(asked.store).inspection
@@ -59,32 +62,29 @@ def routes(stores: Stores) -> list[Route]:
         # As text from here, since JavaScript would round a large number that the target gets whole.
         options = json.dumps(job.options, indent=2, ensure_ascii=False) if job.options else None
         texts = {"task": job.task, "context": job.context, "options": options, "previous": job.previous}
-        return {"step": job.step, "target": job.target, "revision": len(task.timeline), "texts": texts}
+        return {"target": job.target, "revision": task.revision, "texts": texts}
 
-    def approve(answer: Approval) -> object:
-        return whole(answer, stores.at(answer.store).queue.approve(answer.task, step=answer.step))
+    def approve(answer: Answer) -> object:
+        return whole(answer, stores.at(answer.store).queue.approve(answer.task, revision=answer.revision))
 
-    def deny(answer: Approval) -> object:
-        return whole(answer, stores.at(answer.store).queue.deny(answer.task, step=answer.step))
+    def deny(answer: Answer) -> object:
+        return whole(answer, stores.at(answer.store).queue.deny(answer.task, revision=answer.revision))
+
+    def retry(answer: Answer) -> object:
+        return whole(answer, stores.at(answer.store).queue.retry(answer.task, revision=answer.revision))
 
     def cancel(which: Which) -> object:
-        if (
-            task := stores.at(which.store).queue.cancel(find(which).task_id)
-        ).reason is not TaskReason.CANCELLED:
+        task = stores.at(which.store).queue.cancel(find(which).task_id)
+        if task.reason is not TaskReason.CANCELLED:
             raise UsageError(f"It was too late to cancel: the task had already {task.state}.")
         return whole(which, task)
-
-    def retry(which: Retry) -> object:
-        if len(find(which).timeline) != which.revision:
-            raise UsageError("The task has changed since it was shown, so it was not retried.")
-        return whole(which, stores.at(which.store).queue.retry(which.task))
 
     return [
         Route("/tasks", endpoint(Tasks, search)),
         Route("/task", endpoint(Which, lambda which: whole(which, find(which)))),
         Route("/task/text", endpoint(Which, read)),
-        Route("/task/approve", endpoint(Approval, approve), methods=["POST"]),
-        Route("/task/deny", endpoint(Approval, deny), methods=["POST"]),
+        Route("/task/approve", endpoint(Answer, approve), methods=["POST"]),
+        Route("/task/deny", endpoint(Answer, deny), methods=["POST"]),
         Route("/task/cancel", endpoint(Which, cancel), methods=["POST"]),
-        Route("/task/retry", endpoint(Retry, retry), methods=["POST"]),
+        Route("/task/retry", endpoint(Answer, retry), methods=["POST"]),
     ]

@@ -1,7 +1,11 @@
-"""JSON in and out, and errors as JSON."""
+"""JSON in and out, errors as JSON, and who may ask.
+
+Any site that the user has open can send requests to loopback, and so can any local user.
+"""
 
 import asyncio
 import json
+import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
@@ -9,14 +13,24 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from whoknows import StoreError, UsageError
 
 _PATIENCE = 10
 # Few, and apart from Starlette's, so that a store which hangs cannot stop the page itself from loading.
 _READERS = ThreadPoolExecutor(4, "whoknows-inspector")
+_HEADERS = {
+    # The browser itself then keeps the page from outside requests, and from parsing any text as HTML.
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Fields(BaseModel):
@@ -91,3 +105,33 @@ ERROR_HANDLERS: Mapping[Any, Any] = {
     UsageError: lambda _, error: refusal(400, str(error)),
     StoreError: lambda _, error: refusal(503, str(error)),
 }
+
+
+class SameOrigin:
+    """Refuses another site's requests, and confines the page to this server."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_confined(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        headers = Headers(scope=scope)
+        is_own = headers.get("origin") in (None, f"http://{headers['host']}")
+        app = self._app if is_own else refusal(403, "Requests from another origin are refused.")
+        await app(scope, receive, send_confined)
+
+
+class Token:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and secrets.compare_digest(given.encode(), self._token):
+            return await self._app(scope, receive, send)
+        advice = "Send the token that `whoknows inspect` printed, as `Authorization: Bearer TOKEN`."
+        return await refusal(401, advice, {"WWW-Authenticate": "Bearer"})(scope, receive, send)

@@ -10,8 +10,7 @@ from starlette.routing import Route
 
 from whoknows import UsageError
 from whoknows.queue import Receipt, TaskReason
-from whoknows_cli.inspector.guests import Order
-from whoknows_cli.inspector.stores import Stores
+from whoknows_cli.inspector.stores import Order, Stores
 from whoknows_cli.inspector.web import Json, read_body
 
 _LONGEST_KEY = 255

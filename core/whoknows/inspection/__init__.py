@@ -1,15 +1,16 @@
 """What the teams in a store know and have decided, for a person to look at and correct."""
 
-from whoknows.inspection.confusions import Confusion, Mistake
 from whoknows.inspection.decisions import PastDecision
+from whoknows.inspection.findings import Confusion, Mistake, ShadowTrial
 from whoknows.inspection.inspection import Inspection
 from whoknows.inspection.listing import Listing
 from whoknows.inspection.map import Cell, DirectoryMap, MapRow
 from whoknows.inspection.outcomes import Outcome
-from whoknows.inspection.shadow import ShadowTrial
+from whoknows.inspection.tasks import IN_BRIEF
 from whoknows.store.journal import Period
 
 __all__ = [
+    "IN_BRIEF",
     "Cell",
     "Confusion",
     "DirectoryMap",

@@ -18,9 +18,10 @@ from whoknows.store.explanations import Explanation, PastCandidate
 _PAST = """SELECT id, at, member, reason, sure, agreed, doubt, candidates, excerpt, verdict, conversation,
     shadow, explanation, input_tokens + output_tokens, seconds, turn FROM decisions WHERE team = ?"""
 # Scores matter only where the selector decided.
-_SUMMARIES = """SELECT id, at, turn, member, reason, agreed, verdict, alone, pick,
+_SUMMARIES = """SELECT id, at, turn, member, reason, agreed, shadow, verdict, alone, pick,
     CASE WHEN agreed = 0 OR reason = 'selector' THEN candidates END
     FROM decisions WHERE team = ? ORDER BY at DESC, id"""
+_TRIAL = 2000  # Turns enough to judge a tolerance of 1%, and few enough to leave the first days behind.
 _CLOSE = 0.5  # The least that a runner-up has of the leader's score, on a close call that the leader won.
 _LEADING = 0.6  # And the least that the two have together, or it was anybody's turn.
 
@@ -62,28 +63,41 @@ class Summary(NamedTuple):
     at: float
     member: str
     reason: str
-    is_overruled: bool
+    agreed: bool | None
+    is_on_trial: bool
+    """Whether it is among the latest turns in shadow mode, by which going live is judged."""
     rival: str | None
     """Whom whoknows had chosen, if it was overruled. On a close call, the other of the two."""
     outcome: Outcome | None
-    set_aside: str | None
-    """The selector's pick, if it gave way to earlier outcomes."""
+    mistake: tuple[str, str | None] | None
+    """Who was wrongly chosen, and whose work it was. It may be the selector's pick, which then gave way."""
 
-    @property
-    def kinds(self) -> list[str]:
-        kinds = ["", self.reason]
-        if self.rival or self.is_overruled:
-            kinds += ["confused", "overruled" if self.is_overruled else "close_call"]
-        if self.set_aside or (self.outcome and self.outcome.kind != "confirmed"):
-            kinds.append("mistaken")
-        return [*kinds, self.outcome.kind] if self.outcome else kinds
+    def kinds(self, member: str, other: str) -> Iterator[str]:
+        """The kinds under which a search for these members finds it. An empty name stands for anyone."""
 
-    def involves(self, member: str, other: str) -> bool:
-        others = self.rival, self.outcome and self.outcome.instead
-        if member and other:
-            is_reversed = self.member == other and member in (self.rival, self.set_aside)
-            return is_reversed or (self.member == member and other in others)
-        return member in ("", self.member) and (not other or other in others)
+        def fits(chosen: str, *others: str | None) -> bool:
+            return member in ("", chosen) and (not other or other in others)
+
+        is_mistaken = bool(self.mistake and fits(*self.mistake))
+        is_own = fits(self.member, self.rival, self.outcome and self.outcome.instead)
+        is_reversed = bool(self.rival and other and fits(self.rival, self.member))
+        if not (is_own or is_reversed or (other and is_mistaken)):
+            return
+        yield from ("", self.reason)
+        if self.outcome:
+            yield self.outcome.kind
+        if self.mistake and is_mistaken:
+            yield "mistaken"
+            if self.mistake[1] is None:
+                yield "unassigned"
+        if self.rival and (is_reversed or fits(self.member, self.rival)):
+            yield "confused"
+        if self.agreed is False:
+            yield "overruled"
+            if self.is_on_trial:
+                yield "disagreed"
+        elif self.rival:
+            yield "close_call"
 
 
 class Decisions:
@@ -102,26 +116,31 @@ class Decisions:
 
     def summaries(self) -> list[Summary]:
         """The newest first."""
-        summaries = []
+        summaries, in_shadow = [], 0
+        shown_wrong = {(member, each.instead) for (_, member), each in self._outcomes.items()}
         for row in self._database.read(_SUMMARIES, [self._team]):
-            identity, at, turn, member, reason, agreed, verdict, alone, pick, scores = row
-            member = member or FINISH
-            rival = (alone or _rival(member, json.loads(scores), agreed == 0)) if scores else None
-            outcome = self._outcome(turn, member, verdict)
-            set_aside = pick if reason == Reason.OUTCOME else None
-            summaries.append(Summary(identity, at, member, reason, agreed == 0, rival, outcome, set_aside))
+            identity, at, turn, member, reason, check, shadow, verdict, alone, pick, scores = row
+            member, agreed = member or FINISH, None if check is None else bool(check)
+            in_shadow += shadow
+            is_on_trial = bool(shadow) and in_shadow <= _TRIAL
+            rival = (alone or _rival(member, json.loads(scores), agreed is False)) if scores else None
+            outcome, mistake = self._outcome(turn, member, verdict), None
+            if outcome and outcome.kind != "confirmed":
+                mistake = member, outcome.instead
+            elif reason == Reason.OUTCOME and (pick, member) in shown_wrong:  # Unless that has been undone.
+                mistake = pick, member
+            summaries.append(
+                Summary(identity, at, member, reason, agreed, is_on_trial, rival, outcome, mistake)
+            )
         return summaries
 
     def page(
-        self, matching: Sequence[Summary], kind: str, until: float | None, offset: int, limit: int
+        self, found: Sequence[Summary], counts: Counter[str], until: float | None, offset: int, limit: int
     ) -> Listing[PastDecision]:
-        counts = Counter(each for summary in matching for each in summary.kinds)
-        found = [summary for summary in matching if kind in summary.kinds]
         until = found[0].at if until is None and found else until
         old = [summary.id for summary in found if until is None or summary.at <= until]
-        return Listing(
-            self.find(old[offset : offset + limit]), len(old), counts, until, len(found) - len(old)
-        )
+        rows = self.find(old[offset : offset + limit])
+        return Listing(rows, len(old), counts, until, newer=len(found) - len(old))
 
     def mentioning(self, text: str) -> Iterator[str]:
         """Here and not in SQL, which folds the case of ASCII only. The journal is short enough."""

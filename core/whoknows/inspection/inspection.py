@@ -1,6 +1,7 @@
 """Reads a store that other processes are using."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,12 +10,18 @@ from cachetools import LRUCache
 from whoknows.directory.decision import Decision
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
-from whoknows.inspection.confusions import Confusion, Mistake, find_confusions, find_mistakes
 from whoknows.inspection.decisions import Decisions, PastDecision, Summary
+from whoknows.inspection.findings import (
+    Confusion,
+    Mistake,
+    ShadowTrial,
+    find_confusions,
+    find_mistakes,
+    judge_trial,
+)
 from whoknows.inspection.listing import Listing
 from whoknows.inspection.map import DirectoryMap, draw_map
-from whoknows.inspection.outcomes import Entry, Outcomes, outcomes_of, read_entries
-from whoknows.inspection.shadow import ShadowTrial, shadow_trial
+from whoknows.inspection.outcomes import Outcomes, Sign, outcomes_of, read_entries
 from whoknows.inspection.tasks import Tasks
 from whoknows.members import Member
 from whoknows.queue import Delegation
@@ -117,7 +124,8 @@ class Inspection:
 
     def shadow_trial(self, team: str) -> ShadowTrial | None:
         """The team's disagreements with its selector, against its tolerance. None outside shadow mode."""
-        return shadow_trial(self._database, team)
+        _, tolerance = Journal(self._database, team).settings()
+        return judge_trial(self._summaries(team), tolerance)
 
     def decisions(self, team: str, limit: int) -> list[PastDecision]:
         """Up to `limit` decisions, the latest first."""
@@ -146,17 +154,22 @@ class Inspection:
             member: Who was chosen.
             other: Whose work it turned out to be, or with whom `member` was confused.
             kind: A `Reason`, or "confirmed", "corrected", "declined", "overruled" or "close_call".
-                "mistaken" and "confused" give those that `mistakes` and `confusions` count.
+                "mistaken", "confused" and "disagreed" give those that `mistakes`, `confusions` and
+                `shadow_trial` count, and "unassigned" the mistakes for which nobody was named.
             until: That of an earlier page of the same search.
         """
-        decisions, text = self._decisions(team), text.strip()
-        matching = [each for each in self._summaries(team) if each.involves(member, other)]
+        decisions, summaries, text = self._decisions(team), self._summaries(team), text.strip()
         if text:
-            ids = self._view(
-                "search", team, (text, self._version(team)), lambda: {*decisions.mentioning(text)}
-            )
-            matching = [each for each in matching if each.id in ids]
-        return decisions.page(matching, kind, until, offset, limit)
+            version = text, self._version(team)
+            ids = self._view("search", team, version, lambda: {*decisions.mentioning(text)})
+            summaries = [each for each in summaries if each.id in ids]
+        found, counts = [], Counter[str]()
+        for summary in summaries:
+            kinds = [*summary.kinds(member, other)]
+            counts.update(kinds)
+            if kind in kinds:
+                found.append(summary)
+        return decisions.page(found, counts, until, offset, limit)
 
     def correct(self, team: str, decision_id: str, *, instead: str | None = None) -> None:
         """Give `Team.feedback` on a decision: it was right, or `instead` was, which may be "FINISH".
@@ -200,7 +213,7 @@ class Inspection:
         """One page of the tasks of all the store's queues that match all that is given.
 
         Args:
-            text: Words of the source, target, queue, thread, reason or error type. Or the start of an id.
+            text: Words of the names, status, reason or error type, as the page has them. Or an id's start.
             status: Such as "failed".
             until: That of an earlier page of the same search.
         """
@@ -237,8 +250,8 @@ class Inspection:
         view: T = known[1]
         return view
 
-    def _evidence(self, team: str) -> tuple[list[Entry], Outcomes]:
-        def read() -> tuple[list[Entry], Outcomes]:
+    def _evidence(self, team: str) -> tuple[list[Sign], Outcomes]:
+        def read() -> tuple[list[Sign], Outcomes]:
             return (entries := read_entries(self._database, team)), outcomes_of(entries)
 
         return self._view("evidence", team, self._version(team)[:2], read)

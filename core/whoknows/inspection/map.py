@@ -9,7 +9,7 @@ from statistics import correlation
 
 from whoknows.fold.traces import Kind
 from whoknows.inspection.decisions import PastDecision
-from whoknows.inspection.outcomes import Entry
+from whoknows.inspection.outcomes import Sign
 from whoknows.members import Member
 
 _TOPICS = 24  # Shared out among the members, though each may have one.
@@ -78,7 +78,7 @@ Traces = defaultdict[str, list[list[Kind]]]
 
 
 def draw_map(
-    members: Sequence[Member], entries: Iterable[Entry], decisions: Sequence[PastDecision]
+    members: Sequence[Member], entries: Iterable[Sign], decisions: Sequence[PastDecision]
 ) -> DirectoryMap:
     evidence: defaultdict[str, defaultdict[str, set[Kind]]] = defaultdict(lambda: defaultdict(set))
     for entry in entries:

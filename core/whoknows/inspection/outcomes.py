@@ -10,7 +10,7 @@ from whoknows.store.database import Database
 _CHOSEN = (Kind.PICK, Kind.CONFIRMATION)
 
 
-class Entry(NamedTuple):
+class Sign(NamedTuple):
     kind: Kind
     member: str
     by: str
@@ -31,13 +31,13 @@ Outcomes = dict[tuple[str, str], Outcome]
 """By turn and member."""
 
 
-def read_entries(database: Database, team: str) -> list[Entry]:
+def read_entries(database: Database, team: str) -> list[Sign]:
     """The oldest first."""
     query = "SELECT kind, member, left_by, turn, request, conversation FROM entries WHERE team = ?"
-    return [Entry(Kind(kind), *rest) for kind, *rest in database.read(f"{query} ORDER BY sequence", [team])]
+    return [Sign(Kind(kind), *rest) for kind, *rest in database.read(f"{query} ORDER BY sequence", [team])]
 
 
-def outcomes_of(entries: Sequence[Entry]) -> Outcomes:
+def outcomes_of(entries: Sequence[Sign]) -> Outcomes:
     """Where a member has several on one turn, a person's word outranks a decline, and the latest stands."""
     conversations, turns = defaultdict(list), defaultdict(list)
     for entry in entries:

@@ -3,20 +3,54 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from whoknows.inspection.listing import Listing
 from whoknows.lazy import lazy
 from whoknows.queue import rows
-from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Status
+from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Status, TaskReason
 from whoknows.store.database import Database
 
 _SELECT = f"SELECT {', '.join(rows.COLUMNS)} FROM delegations"
-# An unnamed queue's scope is a private id, which a word could match by chance.
-_SEARCHED = f"""source || ' ' || target || ' ' || thread || ' ' || coalesce(reason, '') || ' ' ||
-    coalesce(error_type, '') || CASE WHEN scope LIKE '{UNNAMED}%' THEN '' ELSE ' ' || scope END"""
-_MOST_WORDS = 8
+_SEPARATORS = re.compile("[\0,:→]")  # A row may be pasted whole.
+_MOST_WORDS = 12
 _QUIET = 5  # Seconds. A living worker looks for work once a second.
+
+IN_BRIEF: Mapping[str | None, str] = {
+    TaskReason.TARGET_BUSY: "its target is busy",
+    TaskReason.DISPATCH_FAILED: "raised an error",
+    TaskReason.RETRY_LIMIT_EXCEEDED: "ran out of attempts",
+    TaskReason.TIMED_OUT: "took too long",
+    TaskReason.DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART: "its worker died",
+    TaskReason.MAX_AGE_EXCEEDED: "grew too old",
+    TaskReason.TARGET_MISSING: "its target is gone",
+    TaskReason.SOURCE_TURN_FAILED: "its source stopped",
+    TaskReason.APPROVAL_UNAVAILABLE: "no approval came",
+    TaskReason.APPROVAL_DENIED: "denied",
+    TaskReason.CANCELLED: "cancelled",
+    TaskReason.RESULT_TOO_LARGE: "its result was too long",
+    TaskReason.TOO_LARGE: "too long",
+    TaskReason.TOO_MANY: "the line was full",
+    TaskReason.NO_TARGET: "vetoed",
+}
+"""A few plain words for each reason that needs explaining. A search finds a task by them."""
+
+# A worker renews its lease when a third of it has gone; an inbox's work has none. And a worker takes the next
+# task in the very transaction that frees a slot, so it leaves none free.
+_UNATTENDED = f"""CASE
+    WHEN status IN ('dispatching', 'running')
+        THEN coalesce(renewed_at + (lease_until - renewed_at) * 2 / 3 < {{now}}, FALSE)
+    WHEN status <> 'waiting' OR updated_at + {{quiet}} > {{now}} THEN FALSE
+    WHEN lane = '{UNSCREENED}' THEN claim IS NULL
+    ELSE coalesce((SELECT capacity > (SELECT count(*) FROM delegations d
+            WHERE d.scope = t.scope AND d.target = t.name AND d.lane = delegations.lane AND slot IS NOT NULL)
+        FROM targets t WHERE t.scope = delegations.scope AND t.name = delegations.target), TRUE)
+    END"""
+_NO_WORKER = "no live worker"
+# An unnamed queue's scope is a private id, which a word could match by chance.
+_NAMES = f"""source || ' ' || target || ' ' || thread || ' ' || status || ' ' || coalesce(reason, '') || ' '
+    || coalesce(error_type, '') || CASE WHEN step > 0 THEN ' step ' || (step + 1) ELSE '' END
+    || CASE WHEN scope LIKE '{UNNAMED}%' THEN '' ELSE ' ' || scope END"""
 
 
 class Tasks:
@@ -26,7 +60,7 @@ class Tasks:
     def search(
         self, text: str, status: str, until: float | None, offset: int, limit: int
     ) -> Listing[Delegation]:
-        where, values = _matching(text)
+        where, values = self._matching(text)
         [(last,)] = self._database.read("SELECT coalesce(max(seq), 0) FROM delegations")
         until = last if until is None else int(min(max(until, 0), last))
         groups = self._database.read(
@@ -54,38 +88,31 @@ class Tasks:
         query = f"SELECT count(*) FROM delegations WHERE status = '{Status.AWAITING_APPROVAL}'"
         return int(self._database.read(query)[0][0])
 
+    def is_unattended(self, task: Delegation) -> bool:
+        if task.state != "queued":
+            return False
+        query = f"SELECT 1 FROM delegations WHERE task_id = ? AND {self._unattended()}"
+        return bool(self._database.read(query, [task.task_id]))
+
     @lazy
     def _skew(self) -> float:
         """A task's times are on the store's clock, and a server's may differ from this machine's."""
         is_remote = "://" in self._database.name
         return self._database.write(lambda tx: tx.now(), sync=False) - time.time() if is_remote else 0
 
-    def is_unattended(self, task: Delegation) -> bool:
-        now = time.time() + self._skew
-        if task.status in (Status.DISPATCHING, Status.RUNNING):
-            # A worker renews its lease when a third of it has gone. An inbox's work has no lease.
-            renewed, end = task.renewed_at, task.lease_until
-            return renewed is not None and end is not None and now > renewed + (end - renewed) * 2 / 3
-        if task.status is not Status.WAITING or now - task.updated_at < _QUIET:
-            return False
-        if task.lane == UNSCREENED:
-            return task.claim is None
-        # A worker takes the next task in the very transaction that frees a slot, so it leaves none free.
-        free = self._database.read(
-            """SELECT capacity - (SELECT count(*) FROM delegations
-               WHERE scope = t.scope AND target = t.name AND lane = ? AND slot IS NOT NULL)
-               FROM targets t WHERE scope = ? AND name = ?""",
-            [task.lane, task.scope, task.target],
-        )
-        return not free or free[0][0] > 0
+    def _unattended(self) -> str:
+        return _UNATTENDED.format(now=time.time() + self._skew, quiet=_QUIET)
 
-
-def _matching(text: str) -> tuple[str, list[object]]:
-    """Each word must be in one of the task's names, or begin its id."""
-    conditions: list[str] = ["TRUE"]
-    values: list[object] = []
-    for word in text.replace("\0", " ").split()[:_MOST_WORDS]:
-        literal = re.sub(r"[!%_]", r"!\g<0>", word)
-        conditions.append(f"(lower({_SEARCHED}) LIKE lower(?) ESCAPE '!' OR task_id LIKE ? ESCAPE '!')")
-        values += [f"%{literal}%", f"{literal}%" if len(word) >= 4 else ""]
-    return " AND ".join(conditions), values
+    def _matching(self, text: str) -> tuple[str, list[object]]:
+        """Each word must be in one of the task's names or in how it stands, or begin its id."""
+        conditions: list[str] = ["TRUE"]
+        values: list[object] = []
+        for word in _SEPARATORS.sub(" ", text).split()[:_MOST_WORDS]:
+            literal = re.sub(r"[!%_]", r"!\g<0>", word)
+            ways = [f"lower({_NAMES}) LIKE lower(?) ESCAPE '!'", "task_id LIKE ? ESCAPE '!'"]
+            values += [f"%{literal}%", f"{literal}%" if len(word) >= 4 else ""]
+            ways += [f"reason = '{reason}'" for reason, brief in IN_BRIEF.items() if word.lower() in brief]
+            if word.lower() in _NO_WORKER:
+                ways.append(self._unattended())
+            conditions.append(f"({' OR '.join(ways)})")
+        return " AND ".join(conditions), values

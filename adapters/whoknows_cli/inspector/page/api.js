@@ -6,6 +6,20 @@ const WRITING = 60_000; // A correction may have to load the text model.
 /** The server's own answer that a request cannot be met, as opposed to an outage. */
 export class Refusal extends Error {}
 
+// The token is kept by each tab alone, and never for good. A new tab gets it from one that is open.
+const tabs = new BroadcastChannel("token");
+let isAdmitted = false;
+
+tabs.onmessage = ({ data: token }) => {
+  const own = sessionStorage.getItem("token");
+  if (!token && isAdmitted) tabs.postMessage(own);
+  if (token && !isAdmitted && token !== own) {
+    sessionStorage.setItem("token", token);
+    refresh();
+  }
+};
+if (!location.hash.includes("token=")) tabs.postMessage(null); // Now, since a hidden tab makes no request.
+
 async function call(path, options, silence) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(sessionStorage.getItem("token"))}` };
   let response, body;
@@ -15,9 +29,12 @@ async function call(path, options, silence) {
   } catch {
     throw new Error(silence);
   }
+  isAdmitted = response.status !== 401;
   if (response.ok) return body;
-  if (response.status === 401)
+  if (!isAdmitted) {
+    tabs.postMessage(null);
     throw new Error("Open the address that whoknows inspect printed, with its token.");
+  }
   throw new (response.status === 400 ? Refusal : Error)(body.error ?? response.statusText);
 }
 

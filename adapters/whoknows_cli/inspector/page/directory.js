@@ -5,6 +5,7 @@ import { clipped, code, count, empty, h, link, meter, note, quoted, section } fr
 import { searchBox } from "./list.js";
 
 const MOST_MEMBERS = 200;
+const MOST_IN_GRID = 12; // Each member brings words of its own, so a larger grid is almost empty.
 export const TRACES = {
   prior: "Its description or an example",
   pick: "Chosen",
@@ -35,7 +36,9 @@ function table(map, found) {
   const heaviest = found.toSorted((a, b) => b.overall.weight - a.overall.weight);
   const chosen = new Set(heaviest.slice(0, MOST_MEMBERS));
   const rows = found.filter((mapRow) => chosen.has(mapRow));
-  const topics = map.topics.filter((topic) => rows.some((mapRow) => Object.hasOwn(mapRow.cells, topic)));
+  const isSmall = map.rows.length <= MOST_IN_GRID;
+  const isInUse = (topic) => rows.some((mapRow) => Object.hasOwn(mapRow.cells, topic));
+  const topics = isSmall ? map.topics.filter(isInUse) : [];
   const scale = {
     cell: Math.max(1, ...rows.flatMap(({ cells }) => Object.values(cells).map(({ weight }) => weight))),
     weight: Math.max(1, heaviest[0].overall.weight),
@@ -53,14 +56,17 @@ function table(map, found) {
       `${count(found.length, "member")}. `,
       rows.length < found.length && `The ${MOST_MEMBERS} with the most weight are shown. `,
       "Weight counts the requests whose evidence is for a member, less those against. ",
-      map.topics.length
-        ? "A cell counts the recent requests with that word that went to the member, less those that should not have. "
-        : ["With ", code("excerpts=True"), ", this also shows where requests with each word have gone. "],
+      isSmall && aboutCells(map),
       map.correlation !== null &&
         `The rank correlation of weight with turns is ${map.correlation.toFixed(2)}.`,
     ),
   ];
 }
+
+const aboutCells = ({ topics }) =>
+  topics.length
+    ? "A cell counts the recent requests with that word that went to the member, less those that should not have. "
+    : ["With ", code("excerpts=True"), ", this also shows where requests with each word have gone. "];
 
 function row(mapRow, topics, scale) {
   const { member, description, knownFor, overall, turns, cells } = mapRow;

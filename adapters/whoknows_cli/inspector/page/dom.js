@@ -52,17 +52,21 @@ function mend(kept, fresh) {
 }
 
 /** Somebody's name or words, isolated so that their direction cannot reorder what is round them. */
-export const quoted = (text) => h("bdi", {}, spelledOut(text));
+export const quoted = (text) => h("bdi", {}, legible(text));
 
 /** As `quoted`, for a block that may be cut short. It is cut at its end, whichever side that is. */
-export const clipped = (selector, text) => h(selector, { dir: "auto" }, spelledOut(text));
+export const clipped = (selector, text) => h(selector, { dir: "auto" }, legible(text));
 
-/** Shows what is invisible, apart from the joiners that ordinary writing and emoji need. */
-export const spelledOut = (text) =>
-  text.replace(
-    /(?![\r\n\t\u200c\u200d\ufe0f])[\p{Cc}\p{Cf}\p{Cs}\p{Default_Ignorable_Code_Point}]/gu,
-    (unseen) => `\\u{${unseen.codePointAt(0).toString(16)}}`,
-  );
+const escaped = (unseen) => `\\u{${unseen.codePointAt(0).toString(16)}}`;
+const CONTROLS = /(?![\r\n\t])[\p{Cc}\p{Cs}]/gu;
+const EMBEDDINGS = /[\u202a-\u202e\u2066-\u2069]/g; // One that is unpaired would break out of its isolation.
+const INVISIBLE = /(?![\u200c\u200d\ufe0f])[\p{Cf}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** Text as its writer meant it to look, with its direction marks and emoji. */
+const legible = (text) => text.replace(EMBEDDINGS, "").replace(CONTROLS, escaped);
+
+/** For what a person approves: all that is invisible shows, but the joiners that ordinary writing needs. */
+export const spelledOut = (text) => text.replace(INVISIBLE, escaped).replace(CONTROLS, escaped);
 
 /** `options` are pairs of a value and its label. */
 export const select = (traits, options, chosen) =>
@@ -70,7 +74,7 @@ export const select = (traits, options, chosen) =>
     "select",
     traits,
     options.map(([value, label]) =>
-      h("option", { value, "data-key": value, selected: value === chosen }, spelledOut(label)),
+      h("option", { value, "data-key": value, selected: value === chosen }, legible(label)),
     ),
   );
 

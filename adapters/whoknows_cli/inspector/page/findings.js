@@ -30,7 +30,7 @@ function mistake({ chosen, instead, corrected, declined, prevented, by_selector,
     instead === "FINISH"
       ? " that should have ended the chat"
       : [" that belonged to ", instead && name(instead)];
-  const fields = { member: chosen, other: instead, kind: "mistaken" };
+  const fields = { member: chosen, other: instead, kind: instead ? "mistaken" : "unassigned" };
   return h(
     "li",
     { "data-key": JSON.stringify([chosen, instead]) },
@@ -46,11 +46,14 @@ function mistake({ chosen, instead, corrected, declined, prevented, by_selector,
   );
 }
 
+/** The directory learns from the selector's picks, so its mistakes too go back to the descriptions. */
 function advice(chosen, instead, bySelector, byDirectory) {
   if (!bySelector && !byDirectory) return "A hand-off, a tool call, a rule or a guess made the choice.";
-  if (bySelector < byDirectory)
-    return `The directory made ${byDirectory} of the choices, and has learned from this.`;
-  const cause = `The selector chose so ${bySelector === 1 ? "once" : `${bySelector} times`}, going by the descriptions. `;
+  const times = (number) => (number === 1 ? "once" : `${number} times`);
+  const cause = [
+    bySelector && `The selector chose so ${times(bySelector)}, going by the descriptions. `,
+    byDirectory && `The directory chose so ${times(byDirectory)}. `,
+  ];
   if (instead === "FINISH") return [cause, "Say in the team's instructions when a chat is over."];
   const add = instead && [", and ", quoted(instead), "'s to include it"];
   return [cause, "Edit ", quoted(chosen), "'s description to rule this work out", add, "."];

@@ -21,6 +21,7 @@ export async function load(get, path, filters) {
   const before = held();
   const kept = before && { until: before.until, keep: before.rows.map(({ id }) => id).join(" ") };
   const listing = await get(path, { ...query, ...kept });
+  if (offset && !listing.rows.length && !before) toLastPage(listing); // This page has emptied.
   const now = held();
   if (now && !before) return now; // The pointer came while the answer was on its way.
   const fresh = new Map(listing.rows.map((row) => [row.id, row]));
@@ -28,6 +29,10 @@ export async function load(get, path, filters) {
   const rows = before?.rows.map(({ id }) => fresh.get(id) ?? { id, isGone: true }) ?? listing.rows;
   return (last = { ...listing, key, rows });
 }
+
+const lastPage = ({ total }) => PAGE * Math.floor((total - 1) / PAGE);
+const page = (offset, until) => (offset > 0 ? { offset, until } : address.FIRST_PAGE);
+const toLastPage = (listing) => address.amend(page(lastPage(listing), listing.until));
 
 export const forget = () => (last = null);
 
@@ -76,7 +81,7 @@ export function results(listing, noun, draw, whenEmpty) {
     h(
       "a",
       {
-        href: address.changed(start > 0 ? { offset: start, until } : address.FIRST_PAGE),
+        href: address.changed(page(start, until)),
         "aria-disabled": !isPossible && "true",
         onclick: (event) => isPossible || event.preventDefault(),
       },
@@ -106,9 +111,9 @@ export function results(listing, noun, draw, whenEmpty) {
         turn("Newest", 0, offset > 0),
         turn("Newer", offset - PAGE, offset > 0),
         turn("Older", offset + PAGE, hasOlder),
-        turn("Oldest", PAGE * Math.floor((total - 1) / PAGE), hasOlder),
+        turn("Oldest", lastPage(listing), hasOlder),
       ),
     ),
-    rows.length ? h("ul.rows", {}, rows.map(row)) : empty(whenEmpty),
+    rows.length ? h("ul.rows", {}, rows.map(row)) : !total && empty(whenEmpty),
   );
 }

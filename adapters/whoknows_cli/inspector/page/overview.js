@@ -75,6 +75,6 @@ const onTopic = ({ member, cells }, topic) => ({
       `${count(cells[topic].requests, "recent request")} with this word went to the member, or should have.`,
     ),
     traces(cells[topic]),
-    note(link(address.view("decisions", { text: topic }), "See the decisions with this word")),
+    note(link(address.view("decisions", { text: topic }), "Search the decisions for this word")),
   ],
 });

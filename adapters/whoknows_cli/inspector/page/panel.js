@@ -5,7 +5,7 @@ import { refresh } from "./api.js";
 import { h, update } from "./dom.js";
 
 const dialog = document.querySelector("dialog");
-let content, warning, state;
+let content, warning, state, isPressedOutside;
 
 /** Opens the panel for `item`, or closes it if there is none. Nothing is carried over from another item. */
 export function turnTo(item) {
@@ -77,7 +77,10 @@ dialog.addEventListener("close", () => state && !dialog.open && address.amend({ 
 
 // The second half of a double click was aimed at whatever was there before the first.
 dialog.addEventListener("click", (event) => event.detail > 1 && ignore(event), { capture: true });
-dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+
+// Only a press on the backdrop closes it. A drag that selects text may end there too.
+dialog.addEventListener("pointerdown", ({ target }) => (isPressedOutside = target === dialog));
+dialog.addEventListener("click", ({ target }) => isPressedOutside && target === dialog && dialog.close());
 
 function ignore(event) {
   event.preventDefault();

@@ -88,7 +88,7 @@ function verdict({ turns, disagreed, interval, tolerance, verdict }) {
       `whoknows would have chosen differently from the selector on ${disagreed.toLocaleString()} of the last `,
       `${count(turns, "turn")}: ${finePercent(disagreed / turns)}, with a 95% interval of ${between(interval)}. `,
       tolerance !== null && [`The team's tolerance is ${finePercent(tolerance)}. `, advice, " "],
-      disagreed && link(address.view("decisions", { kind: "overruled" }), "See the disagreements"),
+      disagreed && link(address.view("decisions", { kind: "disagreed" }), "See the disagreements"),
     ),
   );
 }

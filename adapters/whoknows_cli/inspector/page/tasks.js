@@ -1,7 +1,7 @@
 // The queue, each task's timeline, and what a person can do about one.
 
 import { get, post } from "./api.js";
-import { badge, clipped, code, facts, h, note, quoted, section, time } from "./dom.js";
+import { badge, clipped, code, facts, h, note, quoted, section, spelledOut, time } from "./dom.js";
 import { failure, retryWarning } from "./failures.js";
 import * as list from "./list.js";
 import * as panel from "./panel.js";
@@ -22,7 +22,7 @@ export function draw(listing, { text, status }) {
   return section(
     "tasks",
     "Tasks",
-    h("div.controls", {}, list.searchBox("Search names, errors or the start of an id")),
+    h("div.controls", {}, list.searchBox("Search names, states, errors or the start of an id")),
     list.filters("status", STATUSES, listing.counts),
     list.results(listing, "task", row, whenEmpty),
   );
@@ -34,19 +34,17 @@ const route = ({ source, target }) => [
   clipped("span", target),
 ];
 
-function row(task) {
-  const step = task.steps > 1 && `step ${task.step + 1} of ${task.steps}`;
-  const gist = [task.status === "failed" ? failure(task).brief : waitingFor(task), step].filter(Boolean);
+/** It shows only words that a search finds the task by. */
+function row({ id, createdAt, status, brief, errorType, unattended, step, source, target }) {
+  const why = [unattended ? "no live worker" : brief, status === "failed" && errorType].filter(Boolean);
+  const gist = [why.join(": "), step && `step ${step + 1}`].filter(Boolean);
   return [
-    h("time", {}, time(task.createdAt)),
-    h("b.route", {}, route(task)),
-    h("span.gist", {}, code(task.id.slice(0, 6)), " ", gist.join(", ")),
-    h("span.badges", {}, badge(task.status)),
+    h("time", {}, time(createdAt)),
+    h("b.route", {}, route({ source, target })),
+    h("span.gist", {}, code(id.slice(0, 6)), " ", gist.join(", ")),
+    h("span.badges", {}, badge(status)),
   ];
 }
-
-const waitingFor = ({ unattended, reason }) =>
-  unattended ? "no live worker" : reason === "target_busy" && "its target is busy";
 
 export const loadOpen = (get, { store, open }) => get("task", { store, task: open });
 
@@ -72,23 +70,31 @@ export function drawOpen(task, _, { store }, state) {
   };
 }
 
-const passage = ([name, text]) => text && [h("h3", {}, HEADINGS[name]), clipped("blockquote", text)];
+const passage = ([name, text]) =>
+  text && [h("h3", {}, HEADINGS[name]), h("blockquote", { dir: "auto" }, spelledOut(text))];
 
 function trouble(task) {
   if (task.unattended)
     return h("div.notice", {}, h("b", {}, "This task has no live worker."), note(unattended(task)));
   if (task.status !== "failed") return null;
-  const { what, advice } = failure(task);
-  const command = code(`whoknows queue show ${task.id.slice(0, 12)} --content`);
+  const { what, advice, limit } = failure(task);
   return h(
     "div.notice",
     {},
     h("b", {}, what),
     task.errorType && h("p", {}, "Error: ", code(quoted(task.errorType))),
     note(advice),
-    task.hasLateResult && note("The target did return a result afterwards. Read it with ", command, "."),
+    limit && note(limit),
+    task.hasLateResult && lateResult(task),
   );
 }
+
+const lateResult = ({ command }) =>
+  note(
+    "The target did return a result afterwards. Read it with ",
+    code(command),
+    command.includes("://") ? ", adding your user and password to the URL." : ".",
+  );
 
 const unattended = ({ status, target }) =>
   status === "waiting"
@@ -102,7 +108,7 @@ const unattended = ({ status, target }) =>
 /** A task from an older release has no record of where its steps began. */
 const moment =
   ({ timeline, stepStarts, targets, step: current }) =>
-  ([at, status, reason], place) => {
+  ([at, status, brief], place) => {
     const step = [0, ...stepStarts].indexOf(place);
     const isNamed = targets.length > 1 && step >= 0 && stepStarts.length === current;
     const before = step < 0 && timeline[place - 1][1];
@@ -111,7 +117,7 @@ const moment =
       before === "failed" && "retried by a person",
       before === HELD && status === "waiting" && "approved",
       wasRunning && status === "waiting" && "back in line for another attempt",
-      status === "failed" ? failure({ reason }).brief : waitingFor({ reason }),
+      brief,
     ];
     return [
       isNamed && h("li.step", {}, `Step ${step + 1} of ${targets.length}: `, quoted(targets[step])),
@@ -122,7 +128,7 @@ const moment =
 /** Nothing is changed by one click. The first, on the left, shows the text or a question, and the second,
  * on the right, answers it. */
 function answers(task, which, read, asking) {
-  const { revision, status, reason } = task;
+  const { revision, status } = task;
   const send = (verb, more) => () => post(`task/${verb}`, { ...which, ...more }).then(() => ({}));
   const ask = (label) => panel.action("button", label, () => ({ revision, read, asking: true }));
   const confirm = (question, button) => [
@@ -130,7 +136,7 @@ function answers(task, which, read, asking) {
     panel.action("button", "Go back", () => ({ asking: false })),
     button,
   ];
-  if (status === "completed" || reason === "approval_denied") return null;
+  if (task.state !== "queued" && !task.canBeRetried) return null;
   if (status === "failed") {
     const question = retryWarning(task) ?? "Run this task again, from the step that failed?";
     const retry = panel.action("button.primary.last", "Retry now", send("retry", { revision }));
@@ -151,9 +157,9 @@ function answers(task, which, read, asking) {
       ask("Cancel task…"),
     ];
   }
-  const { step, target } = read;
+  const approve = ["Approve for ", quoted(spelledOut(read.target))];
   return [
-    panel.action("button.danger.last", "Deny", send("deny", { step })),
-    panel.action("button.primary", ["Approve for ", quoted(target)], send("approve", { step })),
+    panel.action("button.danger.last", "Deny", send("deny", { revision })),
+    panel.action("button.primary", approve, send("approve", { revision })),
   ];
 }

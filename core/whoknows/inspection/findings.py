@@ -1,11 +1,18 @@
-"""Which members are taken for each other, and by whom. Nothing here does I/O."""
+"""What a team's decisions show as a whole. Nothing here does I/O.
+
+Each finding counts the decisions of one kind, so a search for that kind finds just as many.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from whoknows.directory.decision import Reason
 from whoknows.inspection.decisions import Summary
+from whoknows.store.journal import interval
+
+_FEWEST_SURE = 20  # A team that is never sure never disagrees, which shows nothing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +42,29 @@ class Confusion:
     """Turns on which whoknows was sure of one, and the selector chose the other."""
 
 
+@dataclass(frozen=True, slots=True)
+class ShadowTrial:
+    """How often going live would have changed the choice, on the latest turns in shadow mode."""
+
+    turns: int
+    disagreed: int
+    """The turns on which whoknows was sure, and the selector chose another member."""
+    interval: tuple[float, float]
+    """Wilson's 95% interval for their share of `turns`."""
+    tolerance: float | None
+    """The team's. None in a store that an older release wrote."""
+    verdict: Literal["within", "above", "unclear"]
+    """Where the whole interval lies against the tolerance."""
+
+
 def find_mistakes(decisions: Iterable[Summary]) -> list[Mistake]:
     """The most frequent first."""
     counts: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
     for each in decisions:
-        if each.outcome and each.outcome.kind != "confirmed":
-            counts[each.member, each.outcome.instead].update([each.outcome.kind, each.reason])
-        elif each.set_aside:
-            counts[each.set_aside, each.member].update(["prevented", Reason.SELECTOR])
+        if each.mistake and each.outcome and each.outcome.kind != "confirmed":
+            counts[each.mistake].update([each.outcome.kind, each.reason])
+        elif each.mistake:
+            counts[each.mistake].update(["prevented", Reason.SELECTOR])
     mistakes = (
         Mistake(
             *pair,
@@ -59,10 +81,24 @@ def find_mistakes(decisions: Iterable[Summary]) -> list[Mistake]:
 
 def find_confusions(decisions: Iterable[Summary]) -> list[Confusion]:
     """The most frequent first."""
-    counts: Mapping[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for each in decisions:
         if each.rival:
             first, second = sorted((each.member, each.rival))
-            counts[first, second]["overruled" if each.is_overruled else "close"] += 1
+            counts[first, second]["overruled" if each.agreed is False else "close"] += 1
     confusions = (Confusion(pair, count["close"], count["overruled"]) for pair, count in counts.items())
     return sorted(confusions, key=lambda each: (-each.close_calls - each.overruled, each.members))
+
+
+def judge_trial(decisions: Sequence[Summary], tolerance: float | None) -> ShadowTrial | None:
+    """None unless the latest of `decisions`, which is the first, was made in shadow mode."""
+    if not decisions or not decisions[0].is_on_trial:
+        return None
+    checks = Counter(each.agreed for each in decisions if each.is_on_trial)
+    low, high = interval(checks[False], checks.total())
+    verdict: Literal["within", "above", "unclear"] = "unclear"
+    if tolerance is not None and low > tolerance:
+        verdict = "above"
+    elif tolerance is not None and high <= tolerance and checks[True] + checks[False] >= _FEWEST_SURE:
+        verdict = "within"
+    return ShadowTrial(checks.total(), checks[False], (low, high), tolerance, verdict)
