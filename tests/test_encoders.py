@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from chat import requests
+from chat import MEMBERS, requests
 from hub_server import hub  # noqa: F401
-from whoknows import UsageError
+from whoknows import Team, UsageError
 from whoknows.adapting.encoders import NotReady, fetch_encoder
 from whoknows.routing import download
 from whoknows.routing.encoder import MINILM, MiniLM, as_encoder
@@ -108,6 +108,34 @@ def test_loading_survives_a_fork_imports_no_http_library_and_leaves_no_device_id
     assert [path for path in home.rglob("*") if path.is_file() and "huggingface" not in path.parts] == []
 
 
+FORK_WHILE_ENCODING = """
+import itertools, os, signal, threading
+from whoknows.routing.encoder import MINILM
+
+def encode():
+    for number in itertools.count():
+        MINILM.encode(f"Refund {number}")
+
+MINILM.encode("Refund")
+threading.Thread(target=encode, daemon=True).start()
+statuses = set()
+for _ in range(40):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        MINILM.encode("An invoice")
+        os._exit(0)
+    statuses.add(os.waitpid(child, 0)[1])
+print(statuses, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_child_that_is_forked_while_another_thread_encodes_can_encode():
+    fetch_encoder()
+    assert python(FORK_WHILE_ENCODING) == "{0}"
+
+
 def folder(name, files):
     shutil.copytree(fetch_encoder(), name)
     for path, content in files.items():
@@ -153,6 +181,48 @@ def test_a_folder_that_would_give_wrong_vectors_is_refused(files, cause):
 def test_a_bad_encoder_is_refused(given, cause):
     with pytest.raises(UsageError, match=cause):
         as_encoder(given)
+
+
+def publish(hub, name, files, has_onnx=True):
+    hub.models[name] = place = Path.cwd() / "published" / name
+    shutil.copytree(hub.folder, place, ignore=None if has_onnx else shutil.ignore_patterns("onnx"))
+    for path, content in files.items():
+        (place / path).parent.mkdir(exist_ok=True)
+        (place / path).write_text(content if isinstance(content, str) else json.dumps(content))
+    hub.answers.set()
+    return place
+
+
+def test_a_model_on_the_hub_is_used_as_its_files_say_and_found_again_offline(hub):
+    prompts = {"prompts": {"query": "query: ", "document": "passage: "}}
+    files = {"1_Pooling/config.json": {"pooling_mode": "cls"}, "config_sentence_transformers.json": prompts}
+    original = publish(hub, "acme/embed", files)
+    Team(MEMBERS, name="support", store="team.db", encoder="acme/embed").close()
+    encoder, asked = as_encoder("acme/embed"), hub.asked
+    assert np.array_equal(encoder.encode(TEXT), as_encoder(original).encode(f"query: {TEXT}"))
+    assert not np.allclose(encoder.encode(TEXT), MINILM.encode(f"query: {TEXT}"), atol=0.01)
+
+    encoder.encode.cache_clear()
+    with Team.reopen("support", "team.db") as team:
+        assert team.route([MEMBERS["ledger"]]).member == "ledger" and encoder.encode.cache_info().misses
+    assert str(Path.cwd() / "assets") in CliRunner().invoke(app, ["fetch-encoder", "acme/embed"]).stdout
+    assert hub.asked == asked
+    Path("cases.csv").write_text(f'text,label\n"{MEMBERS["ledger"]}",ledger')
+    checked = CliRunner().invoke(app, ["check", "cases.csv", "--store", "team.db", "--max-unsure", "1"])
+    assert checked.exit_code == 0, checked.output
+
+
+def test_a_copy_in_onnx_takes_its_pooling_and_prefix_from_the_original(hub):
+    card = 'Each input text should start with "query: " or "passage: ".'
+    pooling = {"1_Pooling/config.json": {"pooling_mode": "cls"}}
+    publish(hub, "acme/original", pooling | {"README.md": card}, has_onnx=False)
+    publish(hub, "other/copy", {"README.md": "---\nbase_model: acme/original\n---\nWith ONNX weights."})
+    expected = as_encoder(publish(hub, "acme/local", pooling)).encode(f"query: {TEXT}")
+    assert np.array_equal(as_encoder("other/copy").encode(TEXT), expected)
+    with pytest.raises(UsageError, match=r"acme/original .* no ONNX form"):
+        Team(MEMBERS, encoder="acme/original")
+    with pytest.raises(UsageError, match=r"no folder here, and acme/unknown .*404"):
+        Team(MEMBERS, encoder="acme/unknown")
 
 
 def test_a_function_is_named_by_what_it_returns():

@@ -79,7 +79,7 @@ class Team:
         ignore_system: Skip system messages. By default a conversation that has one is left to the selector.
         warm_up: On the first turn, have the selector's model write example requests for each member.
             A path in place of True names a file of them, as for the method `warm_up`.
-        encoder: A function from text to a vector, or a model's folder, in place of the default.
+        encoder: A model's name on the hub or its folder, or a function from text to a vector.
         frozen: Route from what the store holds, and write nothing. The store may be read-only.
         plugins: Objects or modules with hooks.
 
@@ -151,8 +151,8 @@ class Team:
     def reopen(name: str, store: Store = None, *, members: Roster | None = None, **options: Any) -> "Team":
         """A stored team, with the members, instructions and tolerance that it was last opened with.
 
-        `members` and `options` are used in their place, but the store keeps its own. A team that had
-        another encoder than the default needs it again, or its n-grams work alone.
+        `members` and `options` are used in their place, but the store keeps its own. A team whose
+        encoder was a function or a folder needs it again, or its n-grams work alone.
 
         Raises:
             UsageError: The store has no team of that name.
@@ -166,7 +166,7 @@ class Team:
                     f"The store has no team named {name!r}. It has {rosters.team_names(database)[:20]}."
                 )
             stored: dict[str, Any] = {"instructions": kept.instructions, "tolerance": kept.tolerance}
-            if not options.get("plugins"):  # One of them may give the encoder.
+            if options.get("encoder") is None and not options.get("plugins"):  # One may give the encoder.
                 stored["encoder"] = stored_encoder(database, kept)
             given = {key: value for key, value in (*stored.items(), *options.items()) if value is not None}
             return _Reopened(members or kept.members, name=name, store=store, **given)

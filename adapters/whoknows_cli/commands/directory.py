@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from whoknows import Team, UsageError
+from whoknows.adapting import NoEncoder
 from whoknows_cli.commands.terminal import AnyStore, existing_stores, harmless, plain_errors
 
 
@@ -25,7 +26,7 @@ def directory(
             typer.echo("No team has used this store yet.")
         for each, stored in teams:  # One at a time, since each holds connections and all of its evidence.
             if name in (None, stored):
-                with Team.reopen(stored, each, frozen=True) as team:
+                with Team.reopen(stored, each, frozen=True, encoder=NoEncoder()) as team:  # Lines need none.
                     print_directory(team)
 
 

@@ -17,8 +17,8 @@ EncoderName = Annotated[
     str | None,
     typer.Option(
         "--encoder",
-        show_default="all-MiniLM-L6-v2",
-        help="The text model: an ONNX model's folder, FILE.py:FUNCTION, MODULE:FUNCTION, or none.",
+        show_default="the stored team's, or all-MiniLM-L6-v2",
+        help="The text model: OWNER/MODEL on the hub, a folder, FILE.py:FUNCTION, MODULE:FUNCTION, or none.",
     ),
 ]
 
@@ -33,9 +33,12 @@ def load_encoder(name: str | None, folder: Path = Path()) -> "EncoderLike | None
         return None
     if name == "none":
         return NoEncoder()
-    source, _, function = name.rpartition(":")
-    if (path := folder / Path(name).expanduser()).exists() or not (source and function.isidentifier()):
+    path = folder / Path(name).expanduser()
+    if path.exists():
         return path
+    source, _, function = name.rpartition(":")
+    if not (source and function.isidentifier()):
+        return path if Path(name).exists() else name  # A name on the hub, or a mistake that the team reports.
     try:
         found: EncoderLike = (
             runpy.run_path(str(folder / Path(source).expanduser()))[function]

@@ -1,21 +1,27 @@
-"""For programs that need the default encoder before their first turn."""
+"""For programs that need an encoder before their first turn."""
 
 from pathlib import Path
 
-from whoknows.routing.encoder import MINILM, EncoderLike, NotReady
+from whoknows.routing.encoder import MINILM, EncoderLike, NotReady, hub_folder
 
 __all__ = ["EncoderLike", "NotReady", "fetch_encoder"]
 
 
-def fetch_encoder() -> Path:
-    """Download the default encoder unless it is cached, however long that takes, and check that it runs.
+def fetch_encoder(name: str | None = None) -> Path:
+    """Download an encoder unless it is cached, however long that takes, and check that it runs.
+
+    Args:
+        name: A model on the hub, as "owner/model". Without it, the default encoder.
 
     Returns:
         The folder that holds it.
 
     Raises:
-        NotReady: It cannot be downloaded or loaded. The message says why.
+        NotReady: The default cannot be downloaded or loaded. The message says why.
+        UsageError: Likewise, for another model.
     """
+    if name and name != MINILM.repository:
+        return hub_folder(name)
     *_, tokenizer = MINILM.download.fetch()
     try:
         MINILM.encode("ready")

@@ -25,7 +25,7 @@ from whoknows.inspection.outcomes import Outcomes, Sign, outcomes_of, read_entri
 from whoknows.inspection.tasks import Tasks
 from whoknows.members import Member
 from whoknows.queue import Delegation
-from whoknows.routing.encoder import MINILM, EncoderLike, as_encoder
+from whoknows.routing.encoder import EncoderLike, as_encoder, can_be_found
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.store import rosters
 from whoknows.store.database import open_database
@@ -69,9 +69,11 @@ class Inspection:
         return rosters.team_names(self._database)
 
     def has_own_encoder(self, team: str) -> bool:
-        """Whether the team was last opened with a text model other than the default."""
+        """Whether the team was last opened with an encoder that cannot be found by its name."""
         kept = rosters.profile(self._database, team)
-        return bool(kept and kept.encoder not in (None, MINILM.name, NoEncoder.name))
+        return bool(
+            kept and kept.encoder and kept.encoder != NoEncoder.name and not can_be_found(kept.encoder)
+        )
 
     def members(self, team: str) -> list[Member]:
         """The members that a team was last opened with. Raises `UsageError` if there is no such team."""

@@ -11,7 +11,7 @@ from whoknows.errors import UsageError
 from whoknows.hooks import Encoder
 from whoknows.plugins import Plugins
 from whoknows.routing import built_in
-from whoknows.routing.encoder import MINILM, EncoderLike, as_encoder
+from whoknows.routing.encoder import MINILM, EncoderLike, as_encoder, find_encoder
 from whoknows.routing.memory import Memory
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.routing.replica import Replica
@@ -41,11 +41,10 @@ def choose_encoder(given: EncoderLike | None, plugins: Plugins) -> tuple[Encoder
 
 
 def stored_encoder(database: Database, profile: Profile) -> Encoder:
-    """Only the default can be found by its name. In place of another, n-grams work alone."""
-    is_default = profile.encoder == MINILM.name or (
-        profile.encoder is None and EvidenceStore(database, profile.name, MINILM.name).has_vectors()
-    )
-    return MINILM if is_default else NoEncoder()
+    """The default and a model from the hub are found by name. In place of another, n-grams work alone."""
+    if profile.encoder is None:  # An early release did not record it.
+        return MINILM if EvidenceStore(database, profile.name, MINILM.name).has_vectors() else NoEncoder()
+    return find_encoder(profile.encoder) or NoEncoder()
 
 
 def assemble(

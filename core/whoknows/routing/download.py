@@ -23,26 +23,8 @@ PATIENCE = 4.0
 """Seconds from the start of the first download until no turn waits for it."""
 FIRST_PAUSE, LONGEST_PAUSE = 30.0, 3600.0
 
-_FETCH = """
-import os, sys, threading
-
-def give_up():
-    print("it took more than ten minutes", file=sys.stderr, flush=True)
-    os._exit(1)
-
-timer = threading.Timer(600, give_up)
-timer.daemon = True
-timer.start()
-
-from huggingface_hub import hf_hub_download
-
-cache, repository, revision, force, *files = sys.argv[1:]
-try:
-    for file in files:
-        hf_hub_download(repository, file, revision=revision, cache_dir=cache, force_download=bool(force))
-except Exception as error:
-    sys.exit(" ".join(str(error).split()))
-"""
+_CHOSEN = "chosen.txt"
+"""In the folder of a model from the hub, it names the ONNX file. It is written once all have arrived."""
 
 
 class NotReady(WhoknowsError):
@@ -87,23 +69,8 @@ class Download:
     def fetch(self) -> list[Path]:
         """As `files`, but wait for the download, and say why it failed."""
         if not self._has_arrived():
-            if getattr(sys, "frozen", False):  # Its sys.executable would start the application again.
-                raise NotReady("A bundled application cannot download a model. Give it `encoder=FOLDER`.")
-            arguments = [str(_cache()), self._repository, self._revision, "force" * self._is_damaged]
-            ended = subprocess.run(
-                [sys.executable, "-P", "-c", _FETCH, *arguments, *self._names],
-                env={
-                    "HF_HUB_DISABLE_TELEMETRY": "1",
-                    **os.environ,
-                    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-                    "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path))),
-                },
-                input=b"",
-                capture_output=True,
-            )
-            if ended.returncode:
-                cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise NotReady(f"{self._repository} could not be downloaded: {cause}")
+            force = "force" if self._is_damaged else ""
+            _fetch("files", _cache(), self._repository, self._revision, force, *self._names)
             self._is_damaged = False
         return self._paths()
 
@@ -130,6 +97,51 @@ class Download:
         """By the cache's documented layout, because the client's own look-up imports its HTTP library."""
         snapshot = _cache() / f"models--{self._repository.replace('/', '--')}" / "snapshots" / self._revision
         return [snapshot / name for name in self._names]
+
+
+def download_model(repository: str, preferred: Sequence[str]) -> tuple[Path, Path]:
+    """A folder with a model from the hub, and its ONNX file. The hub is asked only once.
+
+    Args:
+        repository: As "owner/model".
+        preferred: The names that the file may have, the best first.
+
+    Raises:
+        NotReady: It cannot be downloaded, or has no such file. The message says why.
+    """
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    folder = Path(HF_ASSETS_CACHE, "whoknows", repository.replace("/", "--"))
+    if not (folder / _CHOSEN).is_file():
+        name = _fetch("model", folder, repository, *preferred)
+        draft = folder / f"{_CHOSEN}.{os.getpid()}.{threading.get_ident()}"
+        draft.write_text(name, "utf-8")
+        draft.replace(folder / _CHOSEN)
+    return folder, folder / (folder / _CHOSEN).read_text("utf-8")
+
+
+def _fetch(job: str, place: Path, repository: str, *arguments: str) -> str:
+    """Run `fetch.py`, and return what it printed."""
+    if getattr(sys, "frozen", False):  # Its sys.executable would start the application again.
+        raise NotReady("A bundled application cannot download a model. Give it `encoder=FOLDER`.")
+    ended = subprocess.run(
+        [sys.executable, "-P", Path(__file__).with_name("fetch.py"), job, place, repository, *arguments],
+        env={
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            **os.environ,
+            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+            "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path))),
+        },
+        input=b"",
+        capture_output=True,
+    )
+    if ended.returncode:
+        raise NotReady(f"{repository} could not be downloaded: {_last_line(ended.stderr)}")
+    return _last_line(ended.stdout)
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _cache() -> Path:

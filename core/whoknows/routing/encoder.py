@@ -1,8 +1,9 @@
-"""The encoders that turn a text into a vector: the default, a model folder, and a user's function."""
+"""The encoders that turn a text into a vector: the default, a model on the hub or in a folder, a function."""
 
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -11,14 +12,15 @@ from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from whoknows.directory.features import Vector, unit
 from whoknows.errors import UsageError
 from whoknows.hooks import Encoder
-from whoknows.routing.download import Download, NotReady
+from whoknows.routing.download import Download, NotReady, download_model
+from whoknows.store.forks import lock_held_across_forks
 
-__all__ = ["MINILM", "EncoderLike", "NotReady", "as_encoder"]
+__all__ = ["MINILM", "EncoderLike", "NotReady", "as_encoder", "can_be_found", "find_encoder", "hub_folder"]
 
 EncoderLike = Encoder | Callable[[str], ArrayLike] | str | os.PathLike[str]
 
@@ -34,6 +36,9 @@ _POOLINGS: dict[str, Callable[[Vector], Vector]] = {
     "weightedmean": lambda tokens: np.arange(1, len(tokens) + 1, dtype=np.float32) @ tokens,
     "lasttoken": lambda tokens: tokens[-1],
 }
+_ON_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.onnx)", re.ASCII)
+_STORED_FROM_HUB = re.compile(rf"hub:({_ON_HUB.pattern})#[0-9a-f]+", re.ASCII)
+_PROMPTS_FOR_LIKENESS = ("sts", "sentence-similarity", "classification", "clustering")
 # A function's name depends on this text, so it never changes.
 _PROBE = "Please refund invoice 7, fix the Python bug and write a blog post. ¿Dónde está mi pedido? 你好"
 
@@ -45,12 +50,26 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class _Running(threading.local):
+    """A fork waits for each thread's run, or its child would hang on a mutex inside onnxruntime."""
+
+    def __init__(self) -> None:
+        self.lock = lock_held_across_forks()
+
+
+_RUNNING = _Running()
+
+
 def as_encoder(given: EncoderLike) -> Encoder:
-    """The encoder for a function from text to a vector, a model folder or its ONNX file, or an `Encoder`.
+    """The encoder for a function from text to a vector, an `Encoder`, or a model.
+
+    A model is given by its folder, its ONNX file, or its name on the hub. That is downloaded now.
 
     Raises:
         UsageError: It is none of these, or cannot encode a text.
     """
+    if isinstance(given, str) and _is_on_hub(given):
+        return _from_hub(given)
     if isinstance(given, str | os.PathLike):
         with _loading:
             return _open_folder(Path(given).expanduser().absolute())
@@ -60,10 +79,34 @@ def as_encoder(given: EncoderLike) -> Encoder:
         return given
     if not callable(function := getattr(given, "encode", given)):
         raise UsageError(
-            "The encoder must be a function from text to a vector, a model folder or an Encoder; "
+            "The encoder must be a function from text to a vector, a model's name or folder, or an Encoder; "
             f"got {type(given).__name__}."
         )
     return _wrap(function)
+
+
+def can_be_found(name: str) -> bool:
+    """Whether the name that a store has for an encoder is enough to load it."""
+    return name == MINILM.name or bool(_STORED_FROM_HUB.fullmatch(name))
+
+
+def find_encoder(name: str) -> Encoder | None:
+    """The encoder that a store has that name for, or None if only its user can supply it.
+
+    Raises:
+        UsageError: It is on the hub, and cannot be downloaded.
+    """
+    if from_hub := _STORED_FROM_HUB.fullmatch(name):
+        return _from_hub(from_hub[1])
+    return MINILM if name == MINILM.name else None
+
+
+def hub_folder(repository: str) -> Path:
+    """Download a model unless it is cached, and check that it runs. Raises `UsageError` if not."""
+    if not _ON_HUB.fullmatch(repository):
+        raise UsageError(f"A model's name on the hub has the form owner/model; got {repository!r}.")
+    _from_hub(repository)
+    return download_model(repository, _MODEL_FILES)[0]
 
 
 class _Model:
@@ -90,19 +133,26 @@ class _Model:
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
 
     def encode(self, text: str) -> Vector:
-        encoding = self._tokenizer.encode(text)
-        ids = np.array([encoding.ids], np.int64)
+        with _RUNNING.lock:
+            encoding = self._tokenizer.encode(text)
+            output = self._run(np.array([encoding.ids], np.int64))
+        # To a model, texts in a script that it has no tokens for all look alike.
+        tokens = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        known = [token not in self._unknown for token, is_added in tokens if not is_added]
+        pooled = self._pool(output) if output.ndim == 2 else output
+        return unit(pooled) * np.float32(np.mean(known or 0))
+
+    def _run(self, ids: NDArray[np.int64]) -> Vector:
         inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.arange(ids.size, dtype=np.int64)[None],
         }
-        output = self._session.run([self._output], {name: inputs[name] for name in self._inputs})[0][0]
-        # To a model, texts in a script that it has no tokens for all look alike.
-        tokens = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
-        known = [token not in self._unknown for token, is_added in tokens if not is_added]
-        return unit(self._pool(output) if output.ndim == 2 else output) * np.float32(np.mean(known or 0))
+        output: Vector = self._session.run([self._output], {name: inputs[name] for name in self._inputs})[0][
+            0
+        ]
+        return output
 
 
 class MiniLM:
@@ -112,10 +162,11 @@ class MiniLM:
     """
 
     name = "all-MiniLM-L6-v2/int8"
+    repository = "Xenova/all-MiniLM-L6-v2"
 
     def __init__(self) -> None:
         self.download = Download(
-            "Xenova/all-MiniLM-L6-v2",
+            self.repository,
             "751bff37182d3f1213fa05d7196b954e230abad9",
             ["onnx/model_quantized.onnx", "tokenizer.json"],
         )
@@ -138,18 +189,42 @@ class MiniLM:
 class _Folder:
     """A model as sentence-transformers or Transformers.js lays it out. Its name is a digest of its files."""
 
-    def __init__(self, folder: Path, file: Path) -> None:
+    def __init__(self, folder: Path, file: Path, prefix: str, source: str) -> None:
         modules = {each["type"].rpartition(".")[2]: each["path"] for each in _json(folder / "modules.json")}
         pooling = _pooling(_json(folder / modules.get("Pooling", "1_Pooling") / "config.json"))
-        settings = _json(folder / "config_sentence_transformers.json")
-        prefix = settings.get("prompts", {}).get(settings.get("default_prompt_name"), "")
         model = _Model(file, folder / "tokenizer.json", pooling)
         if not model.pools_itself and (rest := modules.keys() - {"Transformer", "Pooling", "Normalize"}):
             raise ValueError(f"its ONNX file lacks the layer {min(rest)}. Pass the model's `encode` instead")
         self.encode = lru_cache(_REMEMBERED)(lambda text: model.encode(prefix + text))
         self.encode(_PROBE)
         files = [file, *sorted(file.parent.glob(f"{file.name}?data*")), folder / "tokenizer.json"]
-        self.name = f"onnx/{_digest(files, f'{pooling} {prefix}')}"
+        self.name = source + _digest(files, f"{pooling} {prefix}")
+
+
+def _is_on_hub(given: str) -> bool:
+    return bool(_ON_HUB.fullmatch(given)) and not Path(given).exists()
+
+
+def _from_hub(repository: str) -> Encoder:
+    if repository == MINILM.repository:
+        return MINILM
+    try:
+        folder, file = download_model(repository, _MODEL_FILES)
+    except NotReady as error:
+        raise UsageError(f"The encoder is no folder here, and {error}") from error
+    with _loading:
+        return _open_download(repository, folder, file)
+
+
+@lru_cache(maxsize=8)
+def _open_download(repository: str, folder: Path, file: Path) -> Encoder:
+    try:
+        prefix = _default_prefix(folder) or _prefix_for_likeness(folder)
+        return _Folder(folder, file, prefix, f"hub:{repository}#")
+    except Exception as error:
+        raise UsageError(
+            f"The encoder {repository}, which is in {folder}, cannot be used: {error}"
+        ) from error
 
 
 @lru_cache(maxsize=8)  # Teams share a model, which is large.
@@ -165,7 +240,7 @@ def _open_folder(path: Path) -> Encoder:
         advice = f"Name one of {[each.name for each in found]}" if found else "Export the model to ONNX"
         raise UsageError(f"The encoder {path} has no model.onnx. {advice}.")
     try:
-        return _Folder(folder, (usual or found)[0])
+        return _Folder(folder, (usual or found)[0], _default_prefix(folder), "onnx/")
     except Exception as error:
         raise UsageError(f"The encoder {path} cannot be used: {error}") from error
 
@@ -174,12 +249,35 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
+def _default_prefix(folder: Path) -> str:
+    settings = _json(folder / "config_sentence_transformers.json")
+    return str(settings.get("prompts", {}).get(settings.get("default_prompt_name"), ""))
+
+
+def _prefix_for_likeness(folder: Path) -> str:
+    """For a model that was never trained on a bare text, the prefix with which to compare two requests."""
+    named = _json(folder / "config_sentence_transformers.json").get("prompts", {})
+    prompts: dict[str, str] = {task.casefold(): prompt for task, prompt in named.items()}
+    for task in _PROMPTS_FOR_LIKENESS:
+        if prompts.get(task):
+            return prompts[task]
+    if prompts.get("document") or prompts.get("passage"):
+        return prompts.get("query", "")
+    card = folder / "README.md"  # The E5 family says so only there.
+    said = card.read_bytes() if card.is_file() else b""
+    return "query: " if b'"query: "' in said and b'"passage: "' in said else ""
+
+
 def _pooling(config: dict[str, Any]) -> str:
     """Older releases of sentence-transformers have a flag for each mode, and newer ones name it."""
-    flags = [key.removeprefix("pooling_mode_") for key, value in config.items() if value is True]
-    flagged = [flag.partition("_token")[0] for flag in flags if f"pooling_mode_{flag}" in config]
+    flagged = [
+        key.removeprefix("pooling_mode_").partition("_token")[0]
+        for key, value in config.items()
+        if key.startswith("pooling_mode_") and value is True
+    ]
     named = config.get("pooling_mode") or flagged or "mean"
-    if (mode := named if isinstance(named, str) else " and ".join(named)) not in _POOLINGS:
+    mode = named if isinstance(named, str) else " and ".join(named)
+    if mode not in _POOLINGS:
         raise ValueError(f"it pools by {mode}, and not by one of {', '.join(_POOLINGS)}")
     return mode
 
