@@ -7,6 +7,7 @@ from no_telemetry import NO_TELEMETRY
 
 # Set before any framework is imported, and inherited by the processes that tests start.
 os.environ.update(NO_TELEMETRY)
+pytest.register_assert_rewrite("conformance.cases")
 
 collect_ignore = ["sdks"]  # They run from an environment of their own: `.venv/sdks/bin/pytest tests/sdks`.
 

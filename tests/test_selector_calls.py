@@ -22,6 +22,20 @@ async def echo(prompt):
     return prompt
 
 
+@pytest.mark.parametrize("way", [call, lambda *arguments: asyncio.run(acall(*arguments))])
+def test_a_timeout_says_whose_it_is(way):
+    async def slow(prompt):
+        await asyncio.sleep(30)
+
+    def impatient(prompt):
+        raise TimeoutError("The client gave up.")
+
+    with pytest.raises(TimeoutError, match=r"within 0\.05 seconds, which is the team's `timeout`"):
+        way(slow, "", 0.05, "slow")
+    with pytest.raises(TimeoutError, match="The client gave up"):
+        way(impatient, "", 30, "slow")
+
+
 def test_a_blocking_async_selector_stalls_no_other_team(release):
     async def blocking(prompt):
         await asyncio.sleep(0)

@@ -37,6 +37,12 @@ async def test_a_server_says_which_models_it_has(server):
     )
 
 
+def test_a_reply_that_is_a_list_of_parts_is_read_without_its_reasoning(bench, server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}
+    server.script = lambda _: {"content": [thinking, {"type": "text", "text": "It is 4."}]}
+    assert bench.run(url=server.url).result == "It is 4."
+
+
 def test_only_a_free_server_has_its_model_guessed(bench, server):
     assert bench.run(url=server.url).result == "Done."
     task_id = bench.queue.approve(bench.send(url=server.url, cost="metered")).task_id

@@ -81,7 +81,7 @@ async def complete(settings: Settings, content: str, model: str) -> tuple[Reply,
             reply = await client.chat.completions.create(
                 model=model, messages=[{"role": "user", "content": content}]
             )
-        answer, ending = reply.choices[0].message.content, reply.choices[0].finish_reason
+        answer, ending = _text(reply.choices[0].message.content), reply.choices[0].finish_reason
     except openai.APIStatusError as error:
         failure = NotSubmitted if error.status_code in _RETRY_STATUSES else TargetError
         raise failure(f"The server answered with status {error.status_code}: {error.body}") from error
@@ -95,6 +95,13 @@ async def complete(settings: Settings, content: str, model: str) -> tuple[Reply,
         raise TargetError(f"The model gave no text, and stopped for the reason {ending!r}.")
     counts = (getattr(reply.usage, name, None) for name in ("prompt_tokens", "completion_tokens"))
     return Reply(answer, *(each if isinstance(each, int) else 0 for each in counts)), ending == "length"
+
+
+def _text(content: object) -> object:
+    """Mistral's reasoning models reply with a list of parts, of which only those of text are the answer."""
+    if not isinstance(content, list):
+        return content
+    return "".join(part["text"] for part in content if isinstance(part, dict) and part.get("type") == "text")
 
 
 async def _usual_model(settings: Settings) -> str:

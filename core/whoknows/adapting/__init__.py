@@ -9,7 +9,7 @@ tools. `whoknows.adapting.steps` lets an adapter write its sync and async forms 
 from whoknows.adapting.briefings import Briefings
 from whoknows.adapting.checks import check_options, checked_agents, next_speaker
 from whoknows.adapting.done import tools_done
-from whoknows.adapting.driver import Call, Driver, Opened, Outcome, Pick, TaskWriter, When
+from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
 from whoknows.adapting.leads import Lead, Route, is_made_up, told
 from whoknows.adapting.tasks import task_needs_model
 from whoknows.adapting.teams import routing_team, team_for
@@ -19,6 +19,7 @@ from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_re
 from whoknows.routing.no_encoder import NoEncoder
 
 __all__ = [
+    "DECISION_KEY",
     "FINISH",
     "Briefings",
     "Call",

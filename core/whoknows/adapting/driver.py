@@ -41,6 +41,9 @@ from whoknows.team import Team
 
 log = logging.getLogger("whoknows")
 
+DECISION_KEY = "whoknows_decision"
+"""In the metadata of a host's result: the `id` of the decision that led to it."""
+
 When = Callable[[Any], object]
 """Takes the host's state. Where it returns something false, the model is asked."""
 TaskWriter = Callable[[Any], str | None]

@@ -9,6 +9,9 @@ from whoknows.errors import UsageError
 from whoknows.members import Member, Roster
 from whoknows.team import Team, TeamOptions
 
+_CLIENTS_OWN = 86_400
+"""A timeout so long that the one of the host's model client applies, as it does without whoknows."""
+
 
 def team_for(
     members: Roster,
@@ -37,7 +40,7 @@ def team_for(
         if unknown := sorted((descriptions or {}).keys() - roster.keys()):
             raise UsageError(f"There are descriptions for {unknown}, but the members are {list(roster)}.")
         roster |= {key: replace(roster[key], description=text) for key, text in (descriptions or {}).items()}
-        return Team(roster.values(), **given)
+        return Team(roster.values(), **{"timeout": _CLIENTS_OWN, **given})
     if clashing := [*given, *["descriptions"] * bool(descriptions)]:
         raise UsageError(f"With a ready team, set {', '.join(clashing)} on that Team.")
     if missing := sorted(roster.keys() - {member.name for member in team.members}):

@@ -13,8 +13,9 @@ import contextvars
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from itertools import count
 
 from whoknows.directory.decision import Reply
@@ -26,6 +27,8 @@ MOST_HUNG = 32
 """How many of a team's calls may still be running after their time is up."""
 BLOCKED_AFTER = 1.0
 """Seconds without an await, after which a selector counts as blocking its loop."""
+_EARLY = 0.05
+"""Seconds by which a timer may fire early, on a coarse clock."""
 
 
 def call(selector: Selector, prompt: str, seconds: float, team: str = "") -> object:
@@ -36,17 +39,32 @@ def call(selector: Selector, prompt: str, seconds: float, team: str = "") -> obj
         reply = selector(prompt)
         return _CALLS.wait_for(reply, team, deadline) if inspect.isawaitable(reply) else reply
 
-    return _CALLS.start(ask, team, deadline).result(seconds)
+    with _explained(seconds, deadline):
+        return _CALLS.start(ask, team, deadline).result(seconds)
 
 
 async def acall(selector: Selector, prompt: str, seconds: float, team: str = "") -> object:
     """As `call`, on the running loop."""
-    async with asyncio.timeout(seconds):
-        if inspect.iscoroutinefunction(selector):
-            return await selector(prompt)
-        started = _CALLS.start(lambda: selector(prompt), team, time.monotonic() + seconds)
-        reply = await asyncio.wrap_future(started)
-        return await reply if inspect.isawaitable(reply) else reply
+    deadline = time.monotonic() + seconds
+    with _explained(seconds, deadline):
+        async with asyncio.timeout(seconds):
+            if inspect.iscoroutinefunction(selector):
+                return await selector(prompt)
+            reply = await asyncio.wrap_future(_CALLS.start(lambda: selector(prompt), team, deadline))
+            return await reply if inspect.isawaitable(reply) else reply
+
+
+@contextmanager
+def _explained(seconds: float, deadline: float) -> Iterator[None]:
+    """Python's own `TimeoutError` has no message. One that the selector raised passes as it is."""
+    try:
+        yield
+    except TimeoutError as error:
+        if error.args or time.monotonic() < deadline - _EARLY:
+            raise
+        raise TimeoutError(
+            f"The selector's model did not reply within {seconds:g} seconds, which is the team's `timeout`."
+        ) from None
 
 
 class _Loop:
