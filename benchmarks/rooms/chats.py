@@ -15,7 +15,7 @@ from ..routing.tables import print_table
 
 _SEEN = 30
 """The first chats were looked at while the readers were written."""
-_COUNTED = ("Statements", "Likely votes", "Sure votes", "With a citation", "Offers")
+_COUNTED = ("Statements", "Votes", "With a citation", "Offers")
 
 
 def main(data: DataFolder) -> None:
@@ -36,8 +36,7 @@ def _findings(chats: Sequence[Conversation]) -> Iterator[str]:
             cites = any(trace.kind is Kind.CITATION for trace in traces)
             found = (
                 True,
-                vote and not vote.is_sure,
-                vote and vote.is_sure,
+                vote,
                 cites,
                 is_offer(each.message.text),
             )

@@ -62,11 +62,11 @@ def main(
     name: Annotated[str, typer.Argument(help="A file in the sentences folder.")] = "held_out",
     show: Annotated[bool, typer.Option(help="List the sentences that are not read rightly.")] = False,
 ) -> None:
-    """Read a labelled set of sentences with patterns alone."""
+    """Read a labelled set of sentences with no selector."""
     sentences = [*load(name)]
     print_table(
         f"{name}: model-written and model-labelled, with 95% Wilson intervals.",
-        ["Sentences", "Count", "Right", "Missed", "Misread", "Sure", "Sure and misread"],
+        ["Sentences", "Count", "Right", "Missed", "Misread"],
         _rows(sentences),
     )
     for each in sentences if show else ():
@@ -83,21 +83,11 @@ def proportion(count: int, total: int) -> str:
 def _rows(sentences: Sequence[Sentence]) -> Iterator[list[object]]:
     for kind in dict.fromkeys(each.kind for each in sentences):
         for is_positive in (True, False):
-            if not (
-                group := [each for each in sentences if (each.kind, each.is_positive) == (kind, is_positive)]
-            ):
-                continue
-            outcomes = [each.outcome() for each in group]
-            votes = (each.vote() if kind == "votes" else None for each in group)
-            sure = [outcome for outcome, vote in zip(outcomes, votes, strict=True) if vote and vote.is_sure]
-            yield [
-                *(kind if is_positive else f"not {kind}", len(group)),
-                *(
-                    proportion(outcomes.count("right"), len(group)),
-                    *map(outcomes.count, ("missed", "misread")),
-                ),
-                *((len(sure), sure.count("misread")) if kind == "votes" else "––"),
-            ]
+            group = [each for each in sentences if (each.kind, each.is_positive) == (kind, is_positive)]
+            if outcomes := [each.outcome() for each in group]:
+                right = proportion(outcomes.count("right"), len(group))
+                label = kind if is_positive else f"not {kind}"
+                yield [label, len(group), right, outcomes.count("missed"), outcomes.count("misread")]
 
 
 def _cites(text: str) -> bool:

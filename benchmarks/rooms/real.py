@@ -44,7 +44,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 @app.command()
 def sentences(url: str, model: str) -> None:
-    """Read the held-out votes, with the model as the selector on every one that is not sure."""
+    """Read the held-out votes, with the model as the selector on every one that is not in a fixed form."""
     ask = _model(url, model)
     votes = [each for each in load("held_out") if each.kind == "votes"]
     outcomes = Counter((each.is_positive, _outcome(each, ask)) for each in votes)
@@ -89,9 +89,9 @@ def rooms(url: str, model: str, seed: int = 0) -> None:
 
 def _outcome(sentence: Sentence, ask: Model) -> str:
     vote, options = sentence.vote(), options_in(sentence.request)
-    if not (vote and vote.is_sure):
+    if not vote:
         reply = ask(write_question(sentence.request, options, None, sentence.text))
-        vote = read_answer(reply, options, None, sentence.text) or vote
+        vote = read_answer(reply, options, None, sentence.text)
     return sentence.judge(vote)
 
 

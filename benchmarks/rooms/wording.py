@@ -2,11 +2,19 @@
 
 import re
 
-from whoknows.mechanisms.options import mentions, options_in
+from whoknows.mechanisms.options import WORD, named_in, options_in
 
-from .reading import load
+from .reading import Sentence, load
 
 _HELD_OUT = [each for each in load("held_out") if each.is_positive]
+
+
+def _names_only_its_label(sentence: Sentence) -> bool:
+    options = options_in(sentence.request)
+    is_one_word = WORD.findall(sentence.text).count(sentence.label) == 1
+    rest = sentence.text.replace(sentence.label, "")
+    return is_one_word and len(named_in(sentence.text, options)) == 1 and not named_in(rest, options)
+
 
 VOTES = [
     each.text.replace(each.label, "{}")
@@ -15,7 +23,7 @@ VOTES = [
     and each.label[0].isupper()
     and each.label in each.text
     and not re.search(r"[{\d]", each.text)
-    and [each.text[at.start : at.end] for at in mentions(each.text, options_in(each.request))] == [each.label]
+    and _names_only_its_label(each)
 ]
 """Those that name their option in one word, and no other option."""
 CITATIONS = [

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from chat import Script, says, user
 from whoknows import Reason
-from whoknows.mechanisms import Quorum
+from whoknows.mechanisms import Opening, Quorum
 from whoknows.mechanisms.options import options_in
 from whoknows.mechanisms.votes import read_vote
 
@@ -63,7 +63,7 @@ def test_a_requests_options(request_, names):
         (TASK, ["My vote goes to Cedar, because it is near.", "I back Cedar.", "I back cedar."], "cedar"),
         (
             "Pick one:\nA) Raise prices\nB) Cut costs",
-            ["I vote B.", "I back option B.", "I back cutting costs."],
+            ["I vote B.", "I back option B.", "I back Cut costs."],
             "cut costs",
         ),
         ("Redis or Redis Cluster?", ["I back Redis Cluster."] * 3, "redis cluster"),
@@ -83,46 +83,52 @@ def test_votes_that_cannot_be_mistaken_end_a_room_with_no_model_call(trio, task,
 
 
 @pytest.mark.parametrize(
-    ("text", "likely"),
+    "text",
     [
-        ("Let's go with Birch.", "Birch"),
-        ("Alder is cheaper, but **Birch** is the better choice overall.", "Birch"),
-        ("I'm changing my vote from Alder to Birch.", "Birch"),
-        ("Between Birch and Alder, I'd take the former.", "Birch"),
-        ("I back Birch. If the price dropped, I would back Alder.", "Birch"),
-        ("I back Birch. Actually, no, I vote Alder.", "Alder"),
-        ("Ich bin für Birch.", "Birch"),
-        ("I don't think Birch is the best choice.", None),
-        ("I back Birch if the price falls.", None),
-        ("I back dropping Birch.", None),
-        ("I back Birch because it is near, unless the audit fails.", "Birch"),
-        ("I hardly back Birch.", None),
-        ("I back Birch?", None),
-        ("Birch wins on price.", None),
-        ("Ada said: I back Birch.", None),
-        ('Ada wrote "Fine. I back Birch."', None),
-        ("```\nI back Birch.\n```", None),
-        ("Should I back Birch?", None),
-        ('{"reason": "Birch is near.", "vote": null}', None),
+        "Let's go with Birch.",
+        "Alder is cheaper, but **Birch** is the better choice overall.",
+        "I'm changing my vote from Alder to Birch.",
+        "Between Birch and Alder, I'd take the former.",
+        "I back Birch. If the price dropped, I would back Alder.",
+        "I back Birch. Actually, no, I vote Alder.",
+        "Ich bin für Birch.",
+        "I don't think Birch is the best choice.",
+        "I back Birch if the price falls.",
+        "I back dropping Birch.",
+        "I back Birch because it is near, unless the audit fails.",
+        "I hardly back Birch.",
+        "I back Birch?",
+        "Birch wins on price.",
+        "Ada said: I back Birch.",
+        'Ada wrote "Fine. I back Birch."',
+        "```\nI back Birch.\n```",
+        "Should I back Birch?",
+        '{"reason": "Birch is near.", "vote": null}',
     ],
 )
-def test_other_wordings_give_at_most_a_likely_reading(text, likely):
-    vote = read_vote(text, options_in(TASK), False)
-    assert (vote and vote.option and vote.option.name, bool(vote and vote.is_sure)) == (likely, False)
+def test_other_wordings_are_no_vote_without_the_selector(text):
+    assert read_vote(text, options_in(TASK), False) is None
 
 
 PROSE = ("Let's go with Birch.", "Birch gets my vote.", "I'm leaning towards Birch.")
 
 
-def test_the_selector_confirms_only_as_many_likely_votes_as_the_quorum_needs(trio):
+def test_the_selector_reads_each_vote_in_prose_once(trio):
     team = trio("<think>Alder?</think> **Birch**.")
-    assert team.route(voting(PROSE[0])).reason is Reason.RULE and not team.selector.prompts
+    assert team.route(voting(PROSE[0])).reason is Reason.RULE
     decision = team.route(voting(*PROSE), can_finish=True)
     assert (decision.member, decision.notes[-1]) == (None, "3 of 3 members back birch")
-    assert [text in prompt for text, prompt in zip(PROSE, team.selector.prompts, strict=False)] == [True] * 2
+    assert all(text in prompt for text, prompt in zip(PROSE, team.selector.prompts, strict=True))
 
 
-def test_the_selector_overrules_a_likely_reading(trio):
+def test_evidence_that_was_asked_for_and_an_empty_vote_field_cost_no_call(make):
+    team, chat = make(Opening(2), Quorum(), members=TRIO), [user(TASK)]
+    for text in ("Birch is near.", "Alder is far.", '{"reason": "Birch is dear.", "vote": null}'):
+        chat.append(says(team.route(chat).member, text))
+    assert team.route(chat).reason is Reason.RULE and not team.selector.prompts
+
+
+def test_words_that_look_like_a_vote_count_only_as_the_selector_reads_them(trio):
     chat = voting(
         "I back Birch.", "Oh sure, let's go with Birch over Alder and lose the lot.", "I back Alder."
     )
@@ -138,7 +144,7 @@ def test_with_no_answer_from_a_selector_members_are_asked_to_use_the_form(trio, 
     while (decision := team.route(chat, can_finish=True)).member:
         assert decision.briefing.endswith("I back <option>. The options are: Alder; Birch.")
         chat.append(says(decision.member, "I back Birch."))
-    assert (len(chat), decision.notes[-1]) == (6, "3 of 3 members back birch")
+    assert (len(chat), decision.notes[-1]) == (7, "3 of 3 members back birch")
 
 
 def test_a_polled_members_reply_in_any_language_is_put_to_the_selector(trio):
@@ -153,7 +159,7 @@ def test_a_change_of_mind_in_unknown_words_is_not_overlooked(trio):
     assert trio("Alder").route(chat, can_finish=True).notes[-1] == "2 of 3 members back alder"
 
 
-def test_a_refusal_in_words_lowers_the_quorum_only_once_it_is_confirmed(trio):
+def test_a_decline_in_words_lowers_the_quorum_only_once_it_is_confirmed(trio):
     chat = voting("That is outside my area.", "I abstain.", "I back Birch.")
     assert trio("ABSTAIN").route(chat, can_finish=True).notes[-1] == "1 of 1 members back birch"
     assert (
@@ -188,4 +194,4 @@ def test_any_request_and_any_reply_can_be_read(request, text):
 def test_no_long_text_makes_the_patterns_hang(unit):
     text = f"Which? {(unit * 8000)[:7900]} or x?"
     assert len(options_in(text)) <= 26
-    assert not (vote := read_vote(text, options_in(TASK), True)) or not vote.is_sure
+    assert not read_vote(text, options_in(TASK), True)

@@ -1,4 +1,4 @@
-"""The cheapest member that is likely to succeed goes first, and a refusal or failure climbs."""
+"""The cheapest member that is likely to succeed goes first, and a dearer one if it declines or fails."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -100,7 +100,7 @@ class Cascade:
         gains = _gains(steps, worth, self._tries - len(tried))
         if not tried:  # Every request gets one try.
             lot = int(fingerprint(turn.conversation, request.id, account.requests), 16) % 1000 / 1000
-            # With a second try, a dearer member gets its calls from climbs.
+            # If failures move up, dearer members get calls anyway. Only cheaper ones then need the lot.
             rivals = steps if self._tries == 1 else steps[: gains.index(max(gains))]
             yield Rule.CASCADE.by(names[_first_try(rivals, gains, worth, lot)])
         elif max(gains) > 0:
@@ -109,25 +109,29 @@ class Cascade:
     @hookimpl
     def whoknows_decided(self, decision: Decision, turn: Turn, standing: Standing) -> None:
         """Charge the call, on whatever grounds its member was chosen. A request brings its allowance."""
-        if (member := decision.member or "") not in self._costs or not (unanswered := self._unanswered(turn)):
+        member, unanswered = decision.member or "", self._unanswered(turn)
+        if member not in self._costs or not unanswered:
             return
-        if member in (called := self._called.get(standing, turn, set)):
+        called, (_, tried) = self._called.get(standing, turn, set), unanswered
+        if member in called:
             return
-        account, is_new = self._accounts[standing], not called and not unanswered[1]
+        account, income = self._accounts[standing], 0.0
+        if not called and not tried:
+            account.requests += 1
+            income = self._allowance
         called.add(member)
-        account.requests += is_new
         if account.budget:
-            account.budget.add(self._allowance * is_new - self._costs[member])
+            account.budget.add(income - self._costs[member])
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:
-        """It binds only if there is no bid to climb. A user who has the last word is owed a reply."""
+        """A bid for a dearer member outranks this. If the user spoke last, somebody must still reply."""
         _, tried = self._unanswered(turn) or (None, ())
         is_over = tried and turn.replies
         return f"{', '.join(tried)} did not succeed, and the cascade goes no higher" if is_over else None
 
     def _worth_now(self, account: _Account) -> float:
-        """With no savings, too little for the dearest call. So dear calls go first where they help most."""
+        """It grows with the savings, so the first dear calls go to the requests that they help most."""
         if not account.budget:
             return self._worth
         return self._dearest * math.exp(account.budget.balance() / (_SAVINGS * self._dearest))
@@ -145,24 +149,29 @@ class Cascade:
 
     def _unanswered(self, turn: Turn) -> tuple[Message, list[str]] | None:
         """The request and who has failed at it, unless the last word is an answer that stands."""
-        asked = [
-            each
-            for before, each in pairwise((None, *turn.messages))
-            if each
-            and each.role == "user"
-            and not (before and before.speaker and read_prose(each.text).corrects)
-        ]
+        asked = _requests(turn)
         if not asked:
             return None
-        last, since = turn.messages[-1], [each for each in turn.messages if each.number > asked[-1].number]
+        last = turn.messages[-1]
         if last.role != "user" and not (last.speaker in self._costs and _has_failed(turn)):
             return None
+        since = [each for each in turn.messages if each.number > asked[-1].number]
         tried = dict.fromkeys(each.speaker for each in since if each.role == "member")
         return asked[-1], [name for name in tried if name and name in self._costs]
 
 
+def _requests(turn: Turn) -> list[Message]:
+    """The user's messages, but for those that only tell a member that its answer was wrong."""
+    complaints = {
+        message.number
+        for before, message in pairwise(turn.messages)
+        if before.speaker and message.role == "user" and read_prose(message.text).corrects
+    }
+    return [each for each in turn.messages if each.role == "user" and each.number not in complaints]
+
+
 def _has_failed(turn: Turn) -> bool:
-    """Whether the last message is a member's refusal or failure. A wrong reading costs one more call."""
+    """Whether a member declined or failed in the last message. A wrong reading costs one more call."""
     last = turn.messages[-1]
     if last.role != "member" or last.calls:
         return False

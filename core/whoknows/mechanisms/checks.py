@@ -1,4 +1,4 @@
-"""Refuses settings that cannot work."""
+"""Checks a mechanism's settings."""
 
 import math
 

@@ -1,14 +1,15 @@
 """What the members have made of the user's last message so far."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from whoknows import Kind, Message, Turn, read_prose, read_traces
-from whoknows.mechanisms.options import MOST_OPTIONS, Option, mentions, options_in, poses_choice, stems
-from whoknows.mechanisms.per_request import fingerprint
-from whoknows.mechanisms.votes import Vote, read_answer, read_vote, write_question
+from whoknows import Decision, Kind, Message, Turn, hookimpl, read_prose, read_traces
+from whoknows.mechanisms.options import MOST_OPTIONS, Option, named_in, options_in, poses_choice, stems
+from whoknows.mechanisms.per_request import PerRequest, fingerprint
+from whoknows.mechanisms.rules import ASK_FOR_EVIDENCE, ASK_FOR_POSITION
+from whoknows.mechanisms.votes import ABSTENTION, Vote, read_answer, read_vote, vote_field, write_question
 
 PANEL = 5
 """How many members are always polled. A team with more is a large one."""
@@ -25,7 +26,9 @@ class Statement:
     named: frozenset[Option]
     """The options that it speaks of."""
     question: str | None
-    """The prompt that would have the selector read it. None if the reading is sure already."""
+    """The prompt that would have the selector read it. None if it has been read."""
+    may_abstain: bool
+    """Whether it has words with which a member declines or abstains."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +42,32 @@ class Discussion:
 
     @property
     def positions(self) -> dict[str, Option]:
-        """What each member backs now, whether or not that reading is sure."""
+        """What each member backs now."""
         return {name: vote.option for name, vote in self.votes.items() if vote.option}
+
+
+class ReadsVotes:
+    """A base for mechanisms that go by positions. With several of them, a message is still read once."""
+
+    def __init__(self) -> None:
+        # The briefing of each statement, by its place. If they are forgotten, the selector reads a few more.
+        self._briefings: PerRequest[dict[int, str]] = PerRequest()
+
+    @hookimpl
+    def whoknows_decided(self, decision: Decision, turn: Turn) -> None:
+        self._briefings.get(None, turn, dict)[len(statements(turn))] = decision.briefing
+
+    @hookimpl
+    def whoknows_ask(self, turn: Turn) -> Iterator[str]:
+        """Has the selector read what may be a vote, and is not in a form that cannot be mistaken."""
+        if not is_debate(turn):
+            return
+        briefings = self._briefings.get(None, turn, dict)
+        for place, each in enumerate(discussion(turn).statements):
+            briefing = briefings.get(place, "")
+            volunteers = (each.named or each.may_abstain) and ASK_FOR_EVIDENCE not in briefing
+            if each.question and (ASK_FOR_POSITION in briefing or volunteers):
+                yield each.question
 
 
 def discussion(turn: Turn) -> Discussion:
@@ -127,12 +154,8 @@ def _read(
         member = str(message.speaker)
         earlier = votes[member].option if member in votes else None
         statement = _read_one(request, members, options, earlier, message)
-        if statement.question in replies and (
-            answer := read_answer(replies[statement.question], options, earlier, message.text)
-        ):
-            # Abstaining lowers the quorum for good, so it takes more than a model's word for "no vote".
-            abstains = answer.abstains and bool(statement.vote and statement.vote.abstains)
-            statement = replace(statement, vote=replace(answer, abstains=abstains), question=None)
+        if statement.question in replies:
+            statement = _as_answered(statement, replies[statement.question], options, earlier)
         if vote := statement.vote:
             backed = {name: each.option for name, each in votes.items() if each.option}
             if earlier and vote.option not in (None, earlier) and earlier == leader(backed):
@@ -153,15 +176,30 @@ def _read_one(
     earlier: Option | None,
     message: Message,
 ) -> Statement:
-    is_open = not options_in(request)
-    prose, vote = read_prose(message.text), read_vote(message.text, options, is_open)
-    is_new = vote and vote.option not in options and not is_open
-    if is_new and vote and vote.option and stems(vote.option.name) in map(stems, members):
-        vote = None  # "I back Ada" sides with a colleague, and proposes nothing.
+    text, is_open = message.text, not options_in(request)
+    prose, vote = read_prose(text), read_vote(text, options, is_open)
     if message.declined or prose.defers:
-        vote = Vote(None, is_sure=True, abstains=True)
-    elif prose.refuses and not vote:
-        vote = Vote(None, abstains=True)
-    question = None if vote and vote.is_sure else write_question(request, options, earlier, message.text)
-    named = frozenset(each.option for each in mentions(message.text, options))
-    return Statement(str(message.speaker), message, vote, named, question)
+        vote = ABSTENTION
+    elif vote and not is_open and vote.option not in options and _names_a_member(vote, members):
+        vote = None  # "I back Ada" sides with a colleague, and proposes nothing.
+    is_read = vote or vote_field(text) == ""
+    question = None if is_read else write_question(request, options, earlier, text)
+    may_abstain = prose.refuses or "abstain" in prose.own
+    return Statement(str(message.speaker), message, vote, named_in(text, options), question, may_abstain)
+
+
+def _names_a_member(vote: Vote, members: tuple[str, ...]) -> bool:
+    return vote.option is not None and stems(vote.option.name) in map(stems, members)
+
+
+def _as_answered(
+    statement: Statement, reply: str, options: tuple[Option, ...], earlier: Option | None
+) -> Statement:
+    """The statement as the selector read it, or still unread if its reply is of no use."""
+    vote = read_answer(reply, options, earlier, statement.message.text)
+    if not vote:
+        return statement
+    # Abstaining lowers the quorum for good, so it takes more than a model's word for "no vote".
+    if vote.abstains and not statement.may_abstain:
+        vote = Vote(None)
+    return replace(statement, vote=vote, question=None)

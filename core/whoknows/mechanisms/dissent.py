@@ -9,6 +9,7 @@ from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.discussion import (
     PANEL,
+    ReadsVotes,
     Statement,
     debating,
     discussion,
@@ -22,7 +23,7 @@ from whoknows.mechanisms.rules import ASK_FOR_EVIDENCE, Rule, ask_for_position
 _HEARINGS = 3
 
 
-class Dissent:
+class Dissent(ReadsVotes):
     """Asks the minority for its evidence, and then asks the majority again until one of them is unmoved.
 
     Args:
@@ -34,6 +35,7 @@ class Dissent:
     """
 
     def __init__(self, turns: int | None = None) -> None:
+        super().__init__()
         self._turns = None if turns is None else checks.count(turns, "The turns for dissent")
 
     @hookimpl

@@ -7,6 +7,7 @@ from whoknows.mechanisms import checks
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
 from whoknows.mechanisms.discussion import (
     PANEL,
+    ReadsVotes,
     Statement,
     debating,
     discussion,
@@ -17,12 +18,13 @@ from whoknows.mechanisms.discussion import (
     team_size,
     turns_taken,
 )
+from whoknows.mechanisms.options import Option
 from whoknows.mechanisms.per_request import PerRequest
 from whoknows.mechanisms.quorum import POLLED_UNTIL
 from whoknows.mechanisms.rules import ASK_FOR_EVIDENCE, Rule, ask_for_position
 
-# A small team's poll still finds a fact that the opening missed. A large team's reaches too few, so it
-# follows fainter leads, and asks its best credited member again.
+# A small team's poll hears everyone, so it finds a fact that the opening missed. A large team's does not.
+# So a large team hears more experts, needs less credit of them, and asks the best one again.
 _EXPERTS, _EXPERTS_OF_MANY = 2, 4
 _FAINT = KNOWN / 2
 _HEARINGS_OF_MANY = 3
@@ -30,7 +32,7 @@ _NEW_WORDS = 3  # that the request does not have, for a statement with no figure
 _UNHEEDED = "Nobody has taken up what you said. If it still matters, say why."
 
 
-class Knows(EarnsCredit):
+class Knows(EarnsCredit, ReadsVotes):
     """Hears the best credited members first, and lets no room end while a fact may have been missed.
 
     A member who brought a fact about the leading option, which nobody took up, is asked for its position
@@ -46,7 +48,9 @@ class Knows(EarnsCredit):
     """
 
     def __init__(self, *, experts: int | None = None, survey: bool = True) -> None:
-        self._most, self._survey = None if experts is None else checks.count(experts, "experts"), survey
+        super().__init__()
+        self._most = None if experts is None else checks.count(experts, "experts")
+        self._survey = survey
         # Credit is read once, or the discussion itself would make experts of those who spoke early.
         self._credit: PerRequest[Mapping[str, float]] = PerRequest()
 
@@ -115,7 +119,10 @@ def _may_lack_a_fact(turn: Turn, credit: Mapping[str, float]) -> bool:
         return False
     if any(credit[name] >= KNOWN for name in heeded(turn)):
         return False
-    voted = [each for each in talk.statements if each.vote and each.vote.option]
-    first = {each.member: each.vote.option for each in reversed(voted) if each.vote}
-    converts = [name for name, option in talk.positions.items() if option == leading != first[name]]
-    return 2 * len(converts) < [*talk.positions.values()].count(leading)
+    first: dict[str, Option] = {}
+    for each in talk.statements:
+        if each.vote and each.vote.option:
+            first.setdefault(each.member, each.vote.option)
+    backers = [name for name, option in talk.positions.items() if option == leading]
+    converts = [name for name in backers if first[name] != leading]
+    return 2 * len(converts) < len(backers)

@@ -1,36 +1,44 @@
 """A member may ask for another turn. What its asking is worth, others have decided."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from whoknows import Bid, Standing, Turn, hookimpl, read_prose
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.credit import KNOWN, EarnsCredit
 from whoknows.mechanisms.discussion import statements, turns_taken, waiting
-from whoknows.mechanisms.patterns import pattern
 from whoknows.mechanisms.rules import ASK_FOR_EVIDENCE, Rule
 
-_TELL = r"""(?:share|add|elaborate|expand|explain|provide|supply|present|show|send|pull|dig|fetch|bring|offer
-    |contribute|(?:weigh|chime|jump) in|come (?:back|in)|follow up|raise|flag|mention|say more|check|verify
-    |look (?:into|up|at)|speak to|go (?:into|through|deeper|over)|(?:walk|take|talk) \w+ through|run (?:the|a)
-    |fill \w+ in|break (?:\w+ )?down|lay out|shed|tell (?:you|the)|give (?:you|more|the|an?)
-    |(?:take|handle) (?:this|that|it)|help (?:with|here|on)|put together|find out|get (?:you|the))"""
-_MORE = r"""(?:more|something|another|additional|further|other|extra|one (?:more|last|other)|a (?:few|couple)
-    |(?:\w+ ){0,2}(?:data|information|info|figures|numbers|evidence|details|records|context|experience
-        |insights?|notes|background|points?))"""
-_OFFER = pattern(
-    rf"""(?<!\S)!offer\b
-    |\bi(?: (?:may|might|also|do|still|actually))*(?: have|'ve got| hold|(?:'m| am) sitting on) (?!no\b)
-        {_MORE}\b
-    |\b(?:(?:i|and) (?:can|could|volunteer to)|i(?:'m| am| should be| would be) able to
-        |(?:can|could|may|shall) i|let me|allow me to|(?:want|like) me to
-        |i(?:'d| would)? (?:also )?(?:like|love|want) to|(?<!not )(?:happy|glad|willing|ready) to)
-        (?: also| just| \w+ly)? {_TELL}\b(?! that \w)
-    |\bthere(?:'s| is| are) (?:also |still )?
-        (?:more to|something|one (?:more|other)|another (?:thing|point))\b
-    |\bi know (?:something|a (?:lot|bit)|more|about)\b|\bcome back to me\b
-    |\bi(?:'m not| haven't) (?:done|finished|raised|mentioned|shared)|\banother turn\b|\bfree to ask\b
-    |\b(?:let me know|tell me|ask me|just ask) if (?:you|anyone)\S* (?:want|like|need)s? (?!any)"""
+_WILLING = (
+    r"(?:(?:i|and) (?:can|could|volunteer to)|i(?:'m| am| should be| would be) able to"
+    r"|(?:can|could|may|shall) i|let me|allow me to|(?:want|like) me to"
+    r"|i(?:'d| would)? (?:also )?(?:like|love|want) to|(?<!not )(?:happy|glad|willing|ready) to)"
 )
+_TELL = (
+    r"(?:share|add|elaborate|expand|explain|provide|supply|present|show|send|pull|dig|fetch|bring|offer"
+    r"|contribute|(?:weigh|chime|jump) in|come (?:back|in)|follow up|raise|flag|mention|say more|check|verify"
+    r"|look (?:into|up|at)|speak to|go (?:into|through|deeper|over)|(?:walk|take|talk) \w+ through"
+    r"|run (?:the|a)|fill \w+ in|break (?:\w+ )?down|lay out|shed|tell (?:you|the)|give (?:you|more|the|an?)"
+    r"|(?:take|handle) (?:this|that|it)|help (?:with|here|on)|put together|find out|get (?:you|the))"
+)
+_HAVE = r"i(?: (?:may|might|also|do|still|actually))*(?: have|'ve got| hold|(?:'m| am) sitting on)"
+_MORE = (
+    r"(?:more|something|another|additional|further|other|extra|one (?:more|last|other)|a (?:few|couple)"
+    r"|(?:\w+ ){0,2}(?:data|information|info|figures|numbers|evidence|details|records|context|experience"
+    r"|insights?|notes|background|points?))"
+)
+_WAYS_TO_OFFER = (
+    r"(?<!\S)!offer\b",
+    rf"\b{_HAVE} (?!no\b){_MORE}\b",
+    rf"\b{_WILLING}(?: also| just| \w+ly)? {_TELL}\b(?! that \w)",
+    r"\bthere(?:'s| is| are) (?:also |still )?"
+    r"(?:more to|something|one (?:more|other)|another (?:thing|point))\b",
+    r"\bi know (?:something|a (?:lot|bit)|more|about)\b",
+    r"\bi(?:'m not| haven't) (?:done|finished|raised|mentioned|shared)",
+    r"\b(?:come back to me|another turn|free to ask)\b",
+    r"\b(?:let me know|tell me|ask me|just ask) if (?:you|anyone)\S* (?:want|like|need)s? (?!any)",
+)
+_OFFER = re.compile("|".join(_WAYS_TO_OFFER))
 
 
 def is_offer(text: str) -> bool:

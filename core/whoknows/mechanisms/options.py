@@ -1,4 +1,4 @@
-"""The options that a request offers, and the places where a text names them."""
+"""The options that a request offers, and which of them a text names."""
 
 import re
 from collections import Counter
@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
-
-from whoknows.mechanisms.patterns import pattern
 
 MOST_OPTIONS = 26
 _LONGEST_NAME = 12  # words
@@ -27,36 +25,37 @@ _NAME = rf"(?:(?:Dr|Mrs?|Ms|Prof)\. )?{_CAPITALISED}(?: {_CAPITALISED}){{0,5}}"
 _OR = r"(?:,? (?:or|vs\.?|versus|ou|oder|o|u|oppure|eller|или|lub) |\s*(?:还是|或者?|または)\s*)"
 _SEPARATOR = re.compile(rf"{_OR}|[,、，] ?")
 _SENTENCE = re.compile(r"(?:[^.!?;:\n。？：]|(?<=\b[DMv][rs])\.|\.(?=\w))+[.!?。？]?")
-_AMONG = pattern(
-    r"""\b(?:(?:cho\w+|decid\w+|pick|select|vote) (?:\w+ )?(?:between|among)
-    |(?:options|choices|candidates|bidders|finalists) are) (.*)""",
+_AMONG = re.compile(
+    r"\b(?:(?:cho\w+|decid\w+|pick|select|vote) (?:\w+ )?(?:between|among)"
+    r"|(?:options|choices|candidates|bidders|finalists) are) (.*)",
     re.IGNORECASE,
 )
-_ASKS = pattern(
-    r"""(?:^|[.:,\n] ?)which\b|\b(?:whether|(?:should|shall) (?:we|i)|choose|choices?|decide|pick|settle|vote
-    |reconsider|options|candidates|alternatives|bidders|finalists|shortlist|select one)\b""",
+_ASKS = re.compile(
+    r"(?:^|[.:,\n] ?)which\b|\b(?:whether|(?:should|shall) (?:we|i)|choose|choices?|decide|pick|settle|vote"
+    r"|reconsider|options|candidates|alternatives|bidders|finalists|shortlist|select one)\b",
     re.IGNORECASE,
 )
-_ITEM = pattern(
-    r"""^[ \t#]*(?:[-*•] +)?
-    (?:(?:(?i:option|plan|proposal) )?\(?(?P<label>[A-Za-z]|\d\d?)(?:[.):]| [-–—]) +|(?<=[-*•] ))
-    (?P<name>[^\n]+)""",
+_ITEM = re.compile(
+    r"^[ \t#]*(?:[-*•] +)?"
+    r"(?:(?:(?i:option|plan|proposal) )?\(?(?P<label>[A-Za-z]|\d\d?)(?:[.):]| [-–—]) +|(?<=[-*•] ))"
+    r"(?P<name>[^\n]+)",
     re.MULTILINE,
 )
 _INLINE_LABEL = re.compile(r",?(?: or| and)? (?=\([A-Za-z1-9]\) |(?i:option|plan) [A-Z1-9]:)")
 _DETAILS = re.compile(r"[:(,;?]| [-–—] |\.(?: |$)")
-_LEAD_UP = pattern(
-    r"""^.*\b(?:(?:should|shall|do|can|would|will) (?:we|i|you)|is it(?: better| best)?(?: to be| to)?
-    |whether to|whether we should|choose|pick|prefer|either)
-    (?: rather| want to| want| use| go with| pick| choose)?[ ]""",
+_LEAD_UP = re.compile(
+    r"^.*\b(?:(?:should|shall|do|can|would|will) (?:we|i|you)|is it(?: better| best)?(?: to be| to)?"
+    r"|whether to|whether we should|choose|pick|prefer|either)"
+    r"(?: rather| want to| want| use| go with| pick| choose)? ",
     re.IGNORECASE,
 )
-_YES_OR_NO = pattern(
-    r"""(?:^|[.!?,:\n] ?)
-    (?:(?:should|shall|do|can|are) we|is it \w+ to|(?:decide|vote on) whether (?:to|we should))[ ]
-    (?P<motion>[^.?\n]{1,200})""",
+_YES_OR_NO = re.compile(
+    r"(?:^|[.!?,:\n] ?)"
+    r"(?:(?:should|shall|do|can|are) we|is it \w+ to|(?:decide|vote on) whether (?:to|we should)) "
+    r"(?P<motion>[^.?\n]{1,200})",
     re.IGNORECASE,
 )
+_LABELLED = re.compile(r"(?:\b(?:option|plan|proposal|choice|number) [#(]?|#)(\w+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +68,6 @@ class Option:
 
 
 NO = Option("no")
-
-
-@dataclass(frozen=True, slots=True)
-class Mention:
-    option: Option
-    start: int
-    end: int
 
 
 def poses_choice(request: str) -> bool:
@@ -100,26 +92,18 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(_stem(word) for word in WORD.findall(text) if not _is_filler(word))
 
 
-def mentions(text: str, options: tuple[Option, ...]) -> Iterator[Mention]:
-    """Each word that belongs to just one option's name, and each label or place that points to one."""
-    owners, labels = _keys(options)
-    named: list[Option] = []
-    for word in WORD.finditer(text):
-        before, after = text[max(word.start() - 12, 0) : word.start()], text[word.end() : word.end() + 12]
-        in_order = tuple(named[-2:]) if len(named) > 1 and word[0] in ("former", "latter") else options
-        option = _owner(word[0], owners) or _pointed_to(before, word[0], after, in_order, labels)
-        if option and _is_meant(before, word[0], after, option):
-            named += [option] * (option not in named[-1:])
-            yield Mention(option, *word.span())
-        elif not word[0].isascii():  # With no spaces, a name may lie anywhere in a run of characters.
-            inside = (
-                (each, word[0].find(key)) for key, each in owners.items() if re.match(f"[{_UNSPACED}]", key)
-            )
-            for each, at in inside:
-                if at >= 0:
-                    yield Mention(
-                        each, word.start() + at, min(word.start() + at + len(each.name), word.end())
-                    )
+def named_in(text: str, options: tuple[Option, ...]) -> frozenset[Option]:
+    """The options that a text names: by a word that is in just one of their names, or by a label."""
+    owners = _owners(options)
+    words = {word for word in WORD.findall(text) if not _is_filler(word)}
+    named = {_owner(word, owners) for word in words}
+    # With no spaces, a name may lie anywhere in a run of characters.
+    named |= {option for stem, option in owners.items() if re.match(f"[{_UNSPACED}]", stem) and stem in text}
+    labels = {label.upper() for label in _LABELLED.findall(text)}
+    for place, option in enumerate(options, 1):
+        if option.label in words or (option.label or str(place)) in labels:
+            named.add(option)
+    return frozenset(option for option in named if option)
 
 
 def _in_sentences(request: str) -> Iterator[list[str]]:
@@ -152,9 +136,8 @@ def _trimmed(text: str) -> list[str]:
                 break
         if len(names) > 1:
             return names
-    return [" ".join(part.split()[-_LONGEST_NAME:]) for part in parts] + [
-        " ".join(last.split()[:_LONGEST_NAME])
-    ]
+    others = [" ".join(part.split()[-_LONGEST_NAME:]) for part in parts]
+    return [*others, " ".join(last.split()[:_LONGEST_NAME])]
 
 
 def _listed(request: str) -> tuple[Option, ...]:
@@ -191,14 +174,13 @@ def _stem(word: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _keys(options: tuple[Option, ...]) -> tuple[dict[str, Option], dict[str, Option]]:
-    """The stems that only one option has, and the labels. "Redis" keeps its own beside "Redis Cluster"."""
+def _owners(options: tuple[Option, ...]) -> dict[str, Option]:
+    """The stems that only one option has. "Redis" keeps its own beside "Redis Cluster"."""
     words = {each: stems(f"{each.name} {each.motion}") for each in options}
     shared = Counter(stem for each in words.values() for stem in each)
     owners = {stem: each for each in options for stem in words[each] if shared[stem] == 1}
-    plain = (each for each in options if each not in owners.values())
-    owners |= {stem: each for each in plain for stem in words[each]}
-    return owners, {each.label or str(place): each for place, each in enumerate(options, 1)}
+    without_one = [each for each in options if each not in owners.values()]
+    return owners | {stem: each for each in without_one for stem in words[each]}
 
 
 def _owner(word: str, owners: dict[str, Option]) -> Option | None:
@@ -209,37 +191,3 @@ def _owner(word: str, owners: dict[str, Option]) -> Option | None:
     long = (key for key in owners if len(key) >= _SHORTEST_PREFIX)
     alike = {owners[key] for key in long if key.startswith(stem) or stem.startswith(key)}
     return alike.pop() if len(alike) == 1 else None
-
-
-_PLACES = {"first": 0, "former": 0, "second": 1, "third": 2, "fourth": 3, "last": -1, "latter": -1}
-
-
-def _pointed_to(
-    before: str, word: str, after: str, options: tuple[Option, ...], labels: dict[str, Option]
-) -> Option | None:
-    if (place := _PLACES.get(word.casefold())) is not None and before.casefold().endswith("the "):
-        is_noun = word in ("former", "latter") or re.match(r" (?:one|option|plan|proposal|choice)\b", after)
-        is_listed = NO not in options and -len(options) <= place < len(options)
-        return options[place] if is_noun and is_listed else None
-    if re.search(r"(?i)(?:option|plan|proposal|choice|number) [#(*]*$|#$", before):
-        return labels.get(word.upper())
-    option = labels.get(word)
-    return (
-        option
-        if option and option.label and not (word.isdigit() and re.match(r"\S?\d| ?[\w%]", after))
-        else None
-    )
-
-
-def _is_meant(before: str, word: str, after: str, option: Option) -> bool:
-    """Whether a word that is also a plain English one stands for the option here."""
-    if option == NO:
-        return not re.match(r" (?!from|vote|for|on\b|because|to\b)\w|-", after)
-    if word in ("A", "I") and not re.search(r"(?i)(?:option|plan) $", before):
-        return not re.match(
-            r"'| (?!is|over|and|or|gets|has|wins|seems|looks|for|because|it\b|since|than|to\b|on\b)[a-z]",
-            after,
-        )
-    if len(word) <= 2 and word.isascii() and word.isalpha() and word.upper() != option.label:
-        return word in WORD.findall(option.name) and not after.startswith((" with", " for ", " ahead"))
-    return not _is_filler(word) or word.upper() == option.label

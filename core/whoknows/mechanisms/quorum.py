@@ -3,33 +3,32 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from whoknows import Bid, Decision, Turn, hookimpl
+from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.discussion import (
     PANEL,
+    ReadsVotes,
     Statement,
     discussion,
     heeded,
     is_debate,
     leader,
     least_heard,
-    statements,
     turns_taken,
     waiting,
 )
 from whoknows.mechanisms.options import Option
-from whoknows.mechanisms.per_request import PerRequest
-from whoknows.mechanisms.rules import ASK_FOR_POSITION, Rule, ask_for_position
+from whoknows.mechanisms.rules import Rule, ask_for_position
 
 POLLED_UNTIL = 3
 """The turns after which a member who names no option is left to the selector."""
 
 
-class Quorum:
+class Quorum(ReadsVotes):
     """Asks members for their positions, and ends the discussion once enough back the same option.
 
-    A vote in free prose counts towards the end only once the selector has read it the same way. If there is
-    no selector, or it fails, the member is asked to vote again in a fixed form.
+    The selector reads a vote in free prose. If there is no selector, or it fails, the member is asked to vote
+    again in a fixed form.
 
     Args:
         size: How many are enough. By default a majority of those who can vote, and at most five.
@@ -40,16 +39,13 @@ class Quorum:
 
     def __init__(self, size: int | None = None) -> None:
         self._size = None if size is None else checks.count(size, "A quorum")
-        # Which statements were asked to be votes. If that is forgotten, a member is polled once more.
-        self._polled: PerRequest[set[int]] = PerRequest()
+        super().__init__()
 
     @hookimpl
     def whoknows_ask(self, turn: Turn) -> Iterator[str]:
-        if not is_debate(turn):
-            return
-        polled, said = self._polled.get(None, turn, set), discussion(turn).statements
-        unread = [each for place, each in enumerate(said) if place in polled and not each.vote]
-        yield from (each.question for each in (*unread, *self._unconfirmed(turn)) if each.question)
+        yield from super().whoknows_ask(turn)
+        if is_debate(turn):
+            yield from (each.question for each in self._in_the_way(turn) if each.question)
 
     @hookimpl
     def whoknows_bid(self, turn: Turn, scores: Mapping[str, float]) -> Iterator[Bid]:
@@ -60,13 +56,8 @@ class Quorum:
     def whoknows_brief(self, member: str, turn: Turn, bid: Bid | None) -> str | None:
         if not Rule.VOTE.won(bid):
             return None
-        seems_out = (vote := discussion(turn).votes.get(member)) and vote.abstains
+        seems_out = any(each.may_abstain for each in discussion(turn).statements if each.member == member)
         return ask_for_position(turn) + (" Or say: I abstain." if seems_out else "")
-
-    @hookimpl
-    def whoknows_decided(self, decision: Decision, turn: Turn) -> None:
-        if ASK_FOR_POSITION in decision.briefing:
-            self._polled.get(None, turn, set).add(len(statements(turn)))
 
     @hookimpl
     def whoknows_stop(self, turn: Turn) -> str | None:
@@ -91,36 +82,34 @@ class Quorum:
         # The poll goes on past a quick majority, or the one member who knows better would not be asked.
         if unheeded and len(talk.positions) < PANEL:
             return unheeded
-        unconfirmed = {each.member for each in self._unconfirmed(turn)}
-        return [name for name in able if name in unconfirmed]
+        doubted = {each.member for each in self._in_the_way(turn)}
+        return [name for name in able if name in doubted]
 
     def _agreed(self, turn: Turn, doubted: Collection[str]) -> Option | None:
-        """The option that has a quorum, without counting on what the `doubted` members seem to have said."""
+        """The option that has a quorum, without the votes of the `doubted` members."""
         talk = discussion(turn)
-        option, trusted = leader(talk.positions), {n: v for n, v in talk.votes.items() if n not in doubted}
-        absent = {name for name, vote in trusted.items() if vote.abstains} | turn.vetoed
-        backers = sum(vote.option == option for vote in trusted.values())
+        option = leader(talk.positions)
+        backers = [
+            name for name, backed in talk.positions.items() if backed == option and name not in doubted
+        ]
+        absent = {name for name, vote in talk.votes.items() if vote.abstains} | turn.vetoed
         size = self._size or min(len(set(turn.members) - absent) // 2 + 1, PANEL)
-        return option if backers >= size and 2 * backers > len(talk.positions) else None
+        return option if len(backers) >= size and 2 * len(backers) > len(talk.positions) else None
 
-    def _unconfirmed(self, turn: Turn) -> list[Statement]:
-        """The statements that would end the discussion, if only their reading were sure."""
-        doubts, votes = _doubts(turn), discussion(turn).votes
-        if not (option := self._agreed(turn, doubted=())) or self._agreed(turn, doubted=doubts.keys()):
+    def _in_the_way(self, turn: Turn) -> list[Statement]:
+        """The unread statements without which the discussion would end."""
+        doubts, option = _doubts(turn), self._agreed(turn, doubted=())
+        if not option or self._agreed(turn, doubted=doubts.keys()):
             return []
-        return [each for name, each in doubts.items() if votes[name].option == option or votes[name].abstains]
+        return [each for name, each in doubts.items() if discussion(turn).positions[name] == option]
 
 
 def _doubts(turn: Turn) -> dict[str, Statement]:
-    """For each member whose position is not sure, the statement that leaves it in doubt.
-
-    That is a vote in free prose, or later words about another option, which may be a change of mind.
-    """
-    doubts, backed = dict[str, Statement](), dict[str, Option | None]()
-    for each in discussion(turn).statements:
+    """For each member who spoke of an option again after voting, those unread words. It may have moved."""
+    talk, doubts = discussion(turn), dict[str, Statement]()
+    for each in talk.statements:
         if each.vote:
-            backed[each.member] = each.vote.option
             doubts.pop(each.member, None)
-        if each.question and (each.vote or (backed.get(each.member) and each.named - {backed[each.member]})):
+        elif each.question and each.named and each.member in talk.positions:
             doubts[each.member] = each
     return doubts

@@ -36,7 +36,7 @@ class Referral(EarnsCredit):
             details: Passed on to `Delegator.ask`.
 
         Returns:
-            A chat message from the seat. If the work failed or was refused, it gives the reason.
+            A chat message from the seat. If the work failed or was not accepted, it gives the reason.
 
         Raises:
             UsageError: `decision` gave the turn to somebody else.
@@ -82,7 +82,8 @@ class Referral(EarnsCredit):
             if not turn.task:
                 return None, 0
             credit = self._other.team.standing.credit(turn.task.text)
-            if credit[best := max(credit, key=credit.__getitem__)] >= KNOWN:
+            best = max(credit, key=credit.__getitem__)
+            if credit[best] >= KNOWN:
                 return best, credit[best]
             return self._other.team.expert(turn.task.text), KNOWN
 

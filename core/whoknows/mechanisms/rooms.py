@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from whoknows import Bid, Turn, hookimpl
 from whoknows.mechanisms import checks
+from whoknows.mechanisms.credit import Lines
 from whoknows.mechanisms.discussion import debating, least_heard, statements, team_size, turns_taken, waiting
 from whoknows.mechanisms.dissent import Dissent
 from whoknows.mechanisms.knows import Knows
-from whoknows.mechanisms.lines import Lines
 from whoknows.mechanisms.quorum import Quorum
 from whoknows.mechanisms.rules import ASK_FOR_EVIDENCE, Rule
 

@@ -47,12 +47,7 @@ class Thresholds(EarnsCredit):
         credit = standing.credit(turn.task.text)
         load = {name: self._delay(name, turn.conversation) / self._patience for name in eligible}
         switching = _switching(turn, turn.task.text)
-        thresholds = {
-            name: min(max(_UNTRIED - _REINFORCEMENT * credit[name], _LOWEST), _HIGHEST)
-            + _SWITCHING * (name in switching)
-            + (1 - _LOWEST) * load[name]
-            for name in eligible
-        }
+        thresholds = {name: _threshold(credit[name], name in switching, load[name]) for name in eligible}
         keenest = min(eligible, key=lambda name: (thresholds[name], -scores[name]))
         free = [name for name in eligible if load[name] < 1]
         if thresholds[keenest] < 1:
@@ -63,9 +58,13 @@ class Thresholds(EarnsCredit):
             yield Bid(relief, f"{leader} has a long queue", strength=1, decisive=scores[relief] >= _CAPABLE)
 
     def _delay(self, member: str, conversation: str) -> float:
-        return max(
-            (queue.delay(member, conversation) for each in self._queues if (queue := each())), default=0
-        )
+        queues = filter(None, (reference() for reference in self._queues))
+        return max((queue.delay(member, conversation) for queue in queues), default=0)
+
+
+def _threshold(credit: float, is_switching: bool, load: float) -> float:
+    by_record = min(max(_UNTRIED - _REINFORCEMENT * credit, _LOWEST), _HIGHEST)
+    return by_record + (_SWITCHING if is_switching else 0) + (1 - _LOWEST) * load
 
 
 def _switching(turn: Turn, request: str) -> set[str]:
