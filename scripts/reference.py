@@ -21,6 +21,8 @@ MODULES = (
     "whoknows_autogen_classic",
     "whoknows_agent_framework",
     "whoknows_crewai",
+    "whoknows_openai_agents",
+    "whoknows_adk",
     "whoknows_otel",
     "whoknows_testing",
 )

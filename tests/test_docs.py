@@ -10,7 +10,7 @@ from model_server import tool_calls
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TESTS_IN_ITS_OWN_RIGHT = "testing.md"
+TESTED_ELSEWHERE = {"testing.md", "openai-agents.md", "adk.md", "own-router.md"}
 
 # What a reader is assumed to have at hand, by the package that a block imports.
 GIVEN = {
@@ -74,7 +74,7 @@ def model(request):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page) and page.name != TESTS_IN_ITS_OWN_RIGHT],
+    [page for page in PAGES if blocks(page) and page.name not in TESTED_ELSEWHERE],
     ids=lambda page: page.name,
 )
 def test_a_pages_code_runs_from_top_to_bottom(page, model_server, monkeypatch, tmp_path):

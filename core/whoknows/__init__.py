@@ -2,6 +2,7 @@
 
 import logging
 
+from whoknows.adapting.functions import Routed, routes
 from whoknows.directory.assessment import Clue
 from whoknows.directory.decision import Bid, Candidate, Decision, Reason, Reply
 from whoknows.errors import SelectorError, StoreError, UsageError, WhoknowsError
@@ -32,6 +33,7 @@ __all__ = [
     "Question",
     "Reason",
     "Reply",
+    "Routed",
     "Savings",
     "SelectorError",
     "Standing",
@@ -46,6 +48,7 @@ __all__ = [
     "hookimpl",
     "read_prose",
     "read_traces",
+    "routes",
 ]
 
 logging.getLogger("whoknows").addHandler(logging.NullHandler())

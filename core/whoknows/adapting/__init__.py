@@ -10,6 +10,7 @@ from whoknows.adapting.briefings import Briefings
 from whoknows.adapting.checks import check_options, checked_agents, next_speaker
 from whoknows.adapting.done import tools_done
 from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
+from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to
 from whoknows.adapting.leads import Lead, Route, is_made_up, told
 from whoknows.adapting.tasks import task_needs_model
 from whoknows.adapting.teams import routing_team, team_for
@@ -19,6 +20,7 @@ from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_re
 from whoknows.routing.no_encoder import NoEncoder
 
 __all__ = [
+    "BARRED",
     "DECISION_KEY",
     "FINISH",
     "Briefings",
@@ -33,11 +35,13 @@ __all__ = [
     "TaskWriter",
     "When",
     "briefing_after",
+    "call_after_handoffs",
     "can_veto",
     "check_options",
     "checked_agents",
     "defers",
     "fold_case",
+    "handed_to",
     "harmlessly",
     "is_made_up",
     "learn_pick",

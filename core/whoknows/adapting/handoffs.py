@@ -1,0 +1,54 @@
+"""Reads a lead's history in a host where agents hand the whole conversation to each other.
+
+The adapter writes each hand-off that took place as `handed_to(name)`, in place of its call and its result.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from whoknows.adapting.done import Chat
+from whoknows.adapting.driver import Call
+from whoknows.adapting.leads import Lead
+from whoknows.fold.names import FINISH
+
+BARRED = "That agent may not take this request. Choose another, or answer it yourself."
+"""The result of a call to a member whom a plugin vetoes."""
+
+
+def handed_to(agent: str) -> dict[str, str]:
+    """Stands in a history for a hand-off to `agent`, who may be a member, the lead or anyone else."""
+    return {"role": "handoff", "to": agent}
+
+
+def call_after_handoffs(lead: Lead, name: str, history: Chat, *, must_ask: str = "", **fields: Any) -> Call:
+    """As `lead.call`, for the lead called `name`.
+
+    A request is never sent back, without the model, to the member who has just handed it over. With a reason
+    in `must_ask`, nothing at all is done in the model's place.
+    """
+    messages, returned_by = _named(history, lead.routes, name)
+    call = lead.call(messages, must_ask=must_ask, **fields)
+    out_of_reach = [FINISH, *lead.routes] if must_ask else returned_by
+    return replace(call, needs_model=[*call.needs_model, *out_of_reach])
+
+
+def _named(history: Chat, members: Collection[str], lead: str) -> tuple[Chat, list[str]]:
+    """The messages, with each member's name on its replies, and who handed the last request to the lead."""
+    messages: list[Mapping[str, Any]] = []
+    holder = None  # The member who was last given the conversation,
+    is_speaking = False  # and whether that was since the user's last message. A new run may start anywhere.
+    returned_by: list[str] = []
+    for message in filter(None, history):
+        if message["role"] == "user":
+            is_speaking, returned_by = False, []
+        if message["role"] != "handoff":
+            is_reply = is_speaking and message["role"] == "assistant" and not message.get("tool_calls")
+            messages.append({**message, "name": holder} if is_reply else message)
+        elif message["to"] in members:
+            holder, is_speaking = message["to"], True
+        elif message["to"] == lead and holder:
+            if is_speaking and messages and messages[-1]["role"] == "user":
+                messages.append({"role": "assistant", "name": holder, "content": ""})
+            holder, is_speaking, returned_by = None, False, [holder]
+    return messages, returned_by
