@@ -11,7 +11,7 @@ from typing import Any
 
 from google.genai import types
 
-from whoknows.adapting import handed_to, is_made_up, told
+from whoknows.adapting import handed_to, is_made_up, told, tool_use
 
 TRANSFER = "transfer_to_agent"
 
@@ -64,8 +64,7 @@ def _used(call: dict[str, Any], result: types.FunctionResponse) -> Iterator[Mapp
     if call["name"] == TRANSFER and not has_failed:
         yield handed_to(str(call["args"].get("agent_name")))
     else:
-        yield {"role": "assistant", "tool_calls": [call]}
-        yield {"role": "tool", "tool_call_id": call["id"], "content": _text(result), "is_error": has_failed}
+        yield from tool_use(call, _text(result), has_failed=has_failed)
 
 
 def _relayed(parts: Sequence[types.Part]) -> Iterator[Mapping[str, Any]]:
@@ -73,9 +72,7 @@ def _relayed(parts: Sequence[types.Part]) -> Iterator[Mapping[str, Any]]:
         if found["called"] == TRANSFER and (target := _TARGET.search(found["text"])):
             yield handed_to(target[1])
         elif found["ran"] not in (None, TRANSFER):
-            call: dict[str, Any] = {"id": found["ran"], "name": found["ran"], "args": {}}
-            yield {"role": "assistant", "tool_calls": [call]}
-            yield {"role": "tool", "tool_call_id": call["id"], "content": found["text"]}
+            yield from tool_use({"id": found["ran"], "name": found["ran"], "args": {}}, found["text"])
         elif not (found["called"] or found["ran"]):
             yield {"role": "assistant", "name": found["author"], "content": found["text"]}
 

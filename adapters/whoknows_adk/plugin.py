@@ -52,7 +52,7 @@ class RoutingPlugin(BasePlugin):
         return driver.team
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        # An agent tool's agent is the root of a tree of its own, but its run is never the first.
+        """Note the root agent. An agent tool's agent is a root too, but its run is never the first."""
         self._root = self._root or getattr(invocation_context.agent, "root_agent", None)
 
     async def before_model_callback(

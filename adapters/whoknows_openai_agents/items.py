@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from whoknows.adapting import handed_to, is_made_up, told
+from whoknows.adapting import handed_to, is_made_up, told, tool_use
 
 Item = Any
 
@@ -15,7 +15,7 @@ def tool_call(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def history(items: Sequence[Item]) -> Iterator[Mapping[str, Any]]:
-    """Each call is put right before its result. Reasoning and the server's own tools are left out."""
+    """Each call is put right before its result."""
     calls = {}
     for item in items:
         if item.get("type") == "function_call":
@@ -24,12 +24,11 @@ def history(items: Sequence[Item]) -> Iterator[Mapping[str, Any]]:
             if agent := _handed_to(item):
                 yield handed_to(agent)
             else:
-                yield {"role": "assistant", "tool_calls": [call]}
-                yield {"role": "tool", "tool_call_id": call["id"], "content": item["output"]}
+                yield from tool_use(call, item["output"])
         elif "role" in item:
             yield {"role": item["role"], "content": item.get("content")}
-        elif item.get("type") != "reasoning":  # The model has work in hand, so this is no new request.
-            yield {"role": "tool", "name": item.get("type"), "content": ""}
+        elif (kind := item.get("type")) != "reasoning":  # Such as the server's own search.
+            yield from tool_use({"id": kind, "name": kind, "args": {}}, "")
 
 
 def in_words(items: list[Item], *, tells_of_handoffs: bool) -> list[Item]:

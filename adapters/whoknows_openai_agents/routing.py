@@ -26,6 +26,9 @@ class _Routing:
     driver: Driver
     routes: Sequence[Route]
 
+    def __deepcopy__(self, _: object) -> "_Routing":
+        return self  # Copies of an agent share its team.
+
 
 def routed(
     agent: AnyAgent,

@@ -48,3 +48,11 @@ def test_the_example_plugin_loads_by_its_entry_point():
 def test_every_package_is_marked_as_typed():
     packages = [path.parent for path in ROOT.glob("*/whoknows*/__init__.py")]
     assert packages and all((package / "py.typed").exists() for package in packages)
+
+
+def test_an_adapter_for_an_sdk_that_is_not_installed_names_its_extra():
+    for package, extra in {"whoknows_openai_agents": "[openai-agents]", "whoknows_adk": "[adk]"}.items():
+        error = subprocess.run(
+            [sys.executable, "-c", f"import {package}"], capture_output=True, text=True
+        ).stderr
+        assert extra in error.splitlines()[-1]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 from agents import (
@@ -237,6 +238,8 @@ async def test_a_models_name_goes_to_the_runs_provider_with_stocks_settings(desk
     stock = sent_to_lead()
     await Runner.run(routed(lead), "Hello", run_config=config)
     assert sent_to_lead() == stock is not sent_to_lead()
+    await Runner.run(routed(desk.lead), "Hello", run_config=replace(config, model="gpt-5"))
+    assert team_of(desk.lead).savings().turns == 2, "The run's own model is routed too."
 
 
 async def test_a_forced_tool_choice_is_left_to_the_model(desk):

@@ -49,4 +49,4 @@ def test_a_pages_code_runs_from_top_to_bottom(name, capsys):
     [page], names = (ROOT / "docs").rglob(name), {"__name__": "page"}
     for code in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
         exec(compile(code, name, "exec"), names)
-    assert "Savings(turns=" in capsys.readouterr().out
+    assert "turns needed no selector" in capsys.readouterr().out

@@ -10,7 +10,7 @@ from whoknows.adapting.briefings import Briefings
 from whoknows.adapting.checks import check_options, checked_agents, next_speaker
 from whoknows.adapting.done import tools_done
 from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
-from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to
+from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to, tool_use
 from whoknows.adapting.leads import Lead, Route, is_made_up, told
 from whoknows.adapting.tasks import task_needs_model
 from whoknows.adapting.teams import routing_team, team_for
@@ -52,6 +52,7 @@ __all__ = [
     "task_needs_model",
     "team_for",
     "told",
+    "tool_use",
     "tools_done",
     "turn_after",
     "watching_team",

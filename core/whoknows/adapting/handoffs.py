@@ -9,7 +9,7 @@ from typing import Any
 
 from whoknows.adapting.done import Chat
 from whoknows.adapting.driver import Call
-from whoknows.adapting.leads import Lead
+from whoknows.adapting.leads import Lead, ToolCall
 from whoknows.fold.names import FINISH
 
 BARRED = "That agent may not take this request. Choose another, or answer it yourself."
@@ -19,6 +19,14 @@ BARRED = "That agent may not take this request. Choose another, or answer it you
 def handed_to(agent: str) -> dict[str, str]:
     """Stands in a history for a hand-off to `agent`, who may be a member, the lead or anyone else."""
     return {"role": "handoff", "to": agent}
+
+
+def tool_use(call: ToolCall, result: object, *, has_failed: bool = False) -> list[Mapping[str, Any]]:
+    """The two messages that stand in a history for any other tool call and its result."""
+    return [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": result, "is_error": has_failed},
+    ]
 
 
 def call_after_handoffs(lead: Lead, name: str, history: Chat, *, must_ask: str = "", **fields: Any) -> Call:
