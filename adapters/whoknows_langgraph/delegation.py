@@ -15,12 +15,12 @@ from langgraph.types import interrupt
 from pydantic import Field
 
 from whoknows import UsageError, WhoknowsError
+from whoknows.adapting.steps import Steps, arun, call, run
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import Delegation, Job, SourceTurn
 from whoknows_langgraph.caller import Callers
 from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.state import as_message
-from whoknows_langgraph.twins import Steps, arun, call, run
 
 _TURNS = 4096
 

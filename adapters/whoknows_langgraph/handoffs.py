@@ -13,10 +13,8 @@ from langgraph.types import Command, Send
 
 from whoknows_langgraph.outgoing import legal_name
 from whoknows_langgraph.state import as_message, values_of
-from whoknows_langgraph.transcript import HANDED_BACK, is_bookkeeping
+from whoknows_langgraph.transcript import DESTINATION, HANDED_BACK, is_bookkeeping
 
-DESTINATION = "__handoff_destination"
-"""In the `metadata` of a hand-off tool, and the `response_metadata` of its result: the agent's name."""
 FORWARD = "forward_message"
 TRANSFERRED = "Successfully transferred"
 

@@ -17,10 +17,11 @@ from langchain_core.runnables import (
 )
 from langchain_core.tools import BaseTool
 
-from whoknows_langgraph.outgoing import closed, in_words, is_made_up, sendable
-from whoknows_langgraph.selector import as_reply, guidance
+from whoknows.adapting import Driver
+from whoknows.adapting.steps import Steps
+from whoknows_langgraph.outgoing import closed, in_words, is_made_up, sendable, without_thinking
+from whoknows_langgraph.selector import as_reply, guidance, invoke
 from whoknows_langgraph.state import as_message, values_of
-from whoknows_langgraph.twins import Steps, invoke
 
 Prompt = str | SystemMessage | Callable[..., Any] | Runnable[Any, Any] | None
 
@@ -41,12 +42,17 @@ class Model:
         self.is_computed = callable(prompt) or isinstance(prompt, Runnable)
         """Whether the prompt is made from the state."""
         self.guidance = [] if self.is_computed else guidance(prompt)
+        self.fixed_text = "".join(each.text for each in self.guidance)
         self._prompt: Any = RunnableLambda(prompt) if callable(prompt) else prompt
         steps = model.steps if isinstance(model, RunnableSequence) else [model]
         bindings = [step for step in steps if isinstance(step, RunnableBinding) and "tools" in step.kwargs]
         self.has_tools = bool(bindings)
         """Whether the user has bound the tools already."""
         self._plain: Any = bindings[0].bound if bindings else model
+
+    def hides(self, driver: Driver) -> bool:
+        """Whether the user has said that a computed prompt holds no rule."""
+        return self.is_computed and driver.ignores_system
 
     def can_call(self, tools: Sequence[BaseTool]) -> bool:
         try:
@@ -66,17 +72,22 @@ class Model:
         self,
         prompted: Sequence[Any],
         tools: Sequence[BaseTool],
+        has_all_tools: bool,
         answerers: Sequence[str],
         config: RunnableConfig,
     ) -> Steps[AIMessage]:
         # Without hand-offs in the history, a provider that ignores names would not know who has answered.
         so_far = f"These agents have answered: {', '.join(answerers)}. " * bool(answerers)
-        messages = closed(
-            _sendable([*self._instructions, *prompted]), so_far + (_GO_ON if tools else _ANSWER)
-        )
+        given = [as_message(each) for each in (*self._instructions, *prompted)]
+        messages = closed(_sendable(given), so_far + (_GO_ON if tools else _ANSWER))
+        # Later requests will start otherwise than one that has a note or lacks a tool.
+        is_usual = has_all_tools and messages == sendable(given)
+        if not is_usual:
+            messages = [without_thinking(each) for each in messages]
         if self._inline:
             messages = [_with_name(each) for each in messages]
         reply = as_reply((yield from invoke(self._with(tools), messages, config)))
+        reply = reply if is_usual else without_thinking(reply)
         return _without_name(reply) if self._inline else reply
 
     def structured(self, messages: Sequence[Any], response_format: Any, config: RunnableConfig) -> Steps[Any]:
@@ -100,7 +111,7 @@ def _sendable(given: Sequence[Any]) -> list[BaseMessage]:
     end = len(messages)
     while end and is_made_up(messages[end - 1]):
         end -= 1
-    return [*sendable(messages[:end]), *in_words(messages[end:])]
+    return in_words([*sendable(messages[:end]), *messages[end:]])
 
 
 def _with_name(message: BaseMessage) -> BaseMessage:

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import StateSnapshot
 
 from whoknows import Candidate, Decision, Reason, Team
 from whoknows.adapting import turn_after
-from whoknows_langgraph.state import as_message, values_of
+from whoknows_langgraph.state import as_message, messages_in
 
 RECORD = "whoknows_decisions"
 """In `response_metadata`: by the name of each team, what it decided once it had read this message."""
@@ -21,6 +20,7 @@ M = TypeVar("M", bound=BaseMessage)
 def recorded(message: M, team: Team, decision: Decision, thread: str | None) -> M:
     """A copy of `message` that holds `decision`, in values that any checkpointer can store."""
     record = {
+        "id": decision.id,
         "member": decision.member,
         "reason": decision.reason.value,
         "sure": decision.sure,
@@ -35,16 +35,21 @@ def recorded(message: M, team: Team, decision: Decision, thread: str | None) -> 
 
 def decisions(result: Any, team: Team, chat_of: Callable[[Sequence[Any]], Sequence[Any]]) -> list[Decision]:
     """The team's decisions since the user's last message in a state, a snapshot or a list of messages."""
-    state = result.values if isinstance(result, StateSnapshot) else result
-    messages = state if isinstance(state, Sequence) else values_of(state)["messages"]
+    messages = messages_in(result)
     chat, found = chat_of(messages), []
     for index in reversed(range(len(messages))):
         if record := as_message(messages[index]).response_metadata.get(RECORD, {}).get(team.name):
-            scores = tuple(Candidate(*each) for each in record["scores"].items())
             turn = turn_after(team, chat_of(messages[: index + 1]), conversation=record["thread"])
-            turn = replace(turn, whole=record["whole"])
-            reason, notes = Reason(record["reason"]), tuple(record["notes"])
-            found.append(Decision(record["member"], reason, record["sure"], scores, notes, turn))
+            decision = Decision(
+                record["member"],
+                Reason(record["reason"]),
+                record["sure"],
+                tuple(Candidate(*each) for each in record["scores"].items()),
+                tuple(record["notes"]),
+                replace(turn, whole=record["whole"]),
+                id=record.get("id", ""),  # Release 0.3 kept none.
+            )
+            found.append(decision)
         if chat[index] and chat[index]["role"] == "user":
             break
     return found[::-1]

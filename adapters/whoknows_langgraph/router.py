@@ -1,9 +1,11 @@
 """whoknows as a node or a conditional edge."""
 
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Unpack
 
+from cachetools import LRUCache
 from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable, RunnableLambda
@@ -12,13 +14,15 @@ from langgraph.constants import END
 from langgraph.types import Command
 
 from whoknows import Decision, Member, Team, TeamOptions, UsageError
-from whoknows.adapting import team_for
+from whoknows.adapting import Call, Driver, When, team_for
+from whoknows.adapting.steps import Steps, arun, run
 from whoknows_langgraph.members import Agent, member_of, roster_of
-from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, check_model, guidance, instructed
-from whoknows_langgraph.state import values_of
-from whoknows_langgraph.twins import Steps, arun, call, run
+from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, check_model, guidance, name_of
+from whoknows_langgraph.state import as_message, messages_in, values_of
 from whoknows_langgraph.visits import MAX_TURNS, Place, Visits, candidates, check_max_turns
 from whoknows_langgraph.worker import own_changes, worker
+
+_DECISIONS = 2048
 
 
 class Router:
@@ -32,6 +36,7 @@ class Router:
         end: Where to go on finishing. A node of your own also gets the requests that need no member.
         can_finish: Set it to False if something else ends the run.
         max_turns: How many turns one request may take.
+        when: A function of the graph's state. Where it is false, the model is asked.
         options: Any of `Team`'s options, `descriptions` by name, or a ready `team`.
 
     Raises:
@@ -48,18 +53,23 @@ class Router:
         end: str = END,
         can_finish: bool = True,
         max_turns: int = MAX_TURNS,
+        when: When | None = None,
         **options: Unpack[TeamOptions],
     ) -> None:
         roster = roster_of(members)
         _check_model(model, use_model, options.get("team"))
         check_max_turns(max_turns)
         shown = guidance(prompt)
-        self.team = team_for(roster, **instructed(options, shown))
+        self.team = team_for(roster, **options)
         """The team that learns and decides."""
+        self._driver = Driver(self.team, when=when)
+        self._prompt, self._model = "".join(each.text for each in shown), name_of(model)
         self._names = tuple(member.name for member in roster)
         self._end, self._can_finish = end, can_finish
         self._visits = Visits(self.team, self._names, max_turns)
         self._selector = Selector(model, shown) if model else None
+        self._decided: LRUCache[Hashable, Decision] = LRUCache(_DECISIONS)
+        self._lock = threading.Lock()
 
     def decide(self, state: Any) -> Decision:
         """Decide who acts next. Call it from within a node or an edge.
@@ -80,6 +90,26 @@ class Router:
     async def adecide(self, state: Any) -> Decision:
         """As `decide`, without blocking the event loop."""
         return await arun(self._decide(state, is_async=True))
+
+    def decisions(self, result: Any) -> list[Decision]:
+        """The decisions for the user's last message, each with its `id`.
+
+        A router writes nothing to the state, so it knows only the latest that it made in this process.
+
+        Args:
+            result: What the graph returned, a snapshot from `get_state`, or the messages of either.
+
+        Returns:
+            One for each turn, in order.
+
+        Raises:
+            UsageError: `result` has no messages.
+        """
+        messages = messages_in(result)
+        start = self._visits.requests(messages, None)[0].place
+        with self._lock:
+            found = [self._decided.get(_mark(messages, at + 1)) for at in range(start, len(messages))]
+        return [decision for decision in found if decision]
 
     def briefing(self, state: Any) -> str:
         """What plugins want a member shown on this turn. Call it from the member's node.
@@ -145,23 +175,36 @@ class Router:
 
     def _decide(self, state: Any, *, is_async: bool) -> Steps[Decision]:
         config = get_config()
-        visit = self._visits.arrive(values_of(state)["messages"], Place.of(config))
+        visit = self._visits.arrive(messages := values_of(state)["messages"], Place.of(config))
         # Going straight to END would leave the user with no answer at all.
         can_finish = self._can_finish and (visit.is_answered or self._end != END)
-        terms: dict[str, Any] = {
-            "conversation": visit.place.thread,
-            "candidates": candidates(config, self.team, self._names),
-            "can_finish": can_finish,
-        }
-        if not self._selector:
-            outcome = yield from call(self.team.route, self.team.aroute, visit.chat, **terms)
-            return self._visits.leave(visit, outcome)
-        ask = self._selector.aask if is_async else self._selector.ask
-        begun = yield from call(self.team.begin, self.team.abegin, visit.chat, **terms, selector=ask)
-        if not isinstance(begun, Decision):
-            prompt = begun.prompt + NEEDS_NOBODY * (can_finish and not visit.is_answered)
-            begun = yield from call(begun.ask, begun.aask, ask, prompt)
-        return self._visits.leave(visit, begun)
+        routing = Call(
+            messages=visit.chat,
+            conversation=visit.place.thread,
+            candidates=candidates(config, self.team, self._names),
+            can_finish=can_finish,
+            selector=self._selector.for_run(is_async) if self._selector else None,
+            state=state,
+            prompt=self._prompt,
+            model=self._model,
+        )
+        outcome = yield from self._driver.choosing(
+            routing, NEEDS_NOBODY * (can_finish and not visit.is_answered)
+        )
+        if outcome.error:
+            raise outcome.error
+        assert outcome.decision
+        decision = self._visits.leave(visit, outcome.decision)
+        if messages:
+            with self._lock:
+                self._decided[_mark(messages, len(messages))] = decision
+        return decision
+
+
+def _mark(messages: Sequence[Any], length: int) -> Hashable:
+    """Stands for the turn that follows the first `length` of `messages`."""
+    last = as_message(messages[length - 1])
+    return last.id or (length, hash(last.text))
 
 
 def _check_model(model: object, use_model: bool, team: Team | None) -> None:

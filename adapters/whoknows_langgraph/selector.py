@@ -1,7 +1,7 @@
-"""A LangChain model as a team's selector."""
+"""A LangChain model as a team's selector, and what its calls are made under."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import LanguageModelLike
@@ -9,8 +9,11 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
-from whoknows import Reply, TeamOptions, UsageError
-from whoknows_langgraph.twins import Steps, arun, invoke, run
+from whoknows import Reply, UsageError
+from whoknows.adapting.steps import Steps, arun, call, run
+from whoknows_langgraph.state import as_message
+
+T = TypeVar("T")
 
 NEEDS_NOBODY = "\nIf the user's request needs none of the members, reply FINISH."
 
@@ -29,6 +32,9 @@ class Selector:
     ) -> None:
         self._model, self._guidance, self._destinations = model, guidance, destinations or {}
 
+    def for_run(self, is_async: bool) -> Callable[[str], Reply | Awaitable[Reply]]:
+        return self.aask if is_async else self.ask
+
     def ask(self, prompt: str) -> Reply:
         return self.read(run(self.send(prompt)))
 
@@ -36,8 +42,6 @@ class Selector:
         return self.read(await arun(self.send(prompt)))
 
     def send(self, prompt: str) -> Steps[AIMessage]:
-        for each in self._guidance:  # It is among the team's instructions too, and need not be sent twice.
-            prompt = prompt.replace(f"\n{each.text}\n", "\nThose of the system message.\n", 1)
         return as_reply((yield from invoke(self._model, [*self._guidance, HumanMessage(prompt)], _unseen())))
 
     def read(self, message: AIMessage) -> Reply:
@@ -45,18 +49,29 @@ class Selector:
         return counted(message, ", ".join(named) or message.text)
 
 
-class SystemPrompts:
-    """Notices when a model's system prompt is not the same for every request."""
+def invoke(runnable: Runnable[Any, T], given: Any, config: RunnableConfig | None = None) -> Steps[T]:
+    return call(runnable.invoke, runnable.ainvoke, given, config)
 
-    def __init__(self) -> None:
-        self._first: str | None = None
-        self._varies = False
 
-    def particular(self, prompt: str) -> str:
-        """`prompt` if it may be meant for this request alone, and so keep the directory from being sure."""
-        self._first = prompt if self._first is None else self._first
-        self._varies = self._varies or prompt != self._first
-        return prompt if self._varies else ""
+def name_of(model: object) -> str:
+    """The name by which a provider knows the model. Each of LangChain's clients has its own field for it."""
+    for step in getattr(model, "steps", [model]):
+        for field in ("model_name", "model_id", "model", "deployment_name"):
+            if isinstance(name := getattr(step, field, None), str) and name:
+                return name
+    return ""
+
+
+def added_text(sent: Sequence[Any], conversation: Sequence[Any], ignores_system: bool = False) -> str:
+    """What a model is `sent` that the conversation does not say: its prompt, and what hooks have added."""
+    same = set(map(id, conversation))
+    added = [as_message(each) for each in sent if id(each) not in same]
+    if ignores_system:
+        added = [each for each in added if not isinstance(each, SystemMessage)]
+    if not all(isinstance(each, SystemMessage) for each in added):  # It may be a mere copy.
+        said = {as_message(each).text for each in conversation}
+        added = [each for each in added if each.text not in said]
+    return "\n".join(each.text for each in added)
 
 
 def as_reply(output: BaseMessage | str) -> AIMessage:
@@ -75,14 +90,6 @@ def guidance(prompt: object) -> list[BaseMessage]:
     if not isinstance(prompt, str | SystemMessage | None):
         raise UsageError(f"The `prompt` must be text or a SystemMessage; got {type(prompt).__name__}.")
     return [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
-
-
-def instructed(options: TeamOptions, prompt: Sequence[BaseMessage]) -> TeamOptions:
-    """With `prompt` among the instructions, so that picks made under another prompt are checked again."""
-    if options.get("team") or not prompt:
-        return options
-    texts = (*(each.text for each in prompt), options.get("instructions"))
-    return options | {"instructions": "\n".join(filter(None, texts))}
 
 
 def check_model(model: object) -> None:

@@ -6,6 +6,7 @@ from typing import Any, cast
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 from langgraph.graph import add_messages
+from langgraph.types import StateSnapshot
 
 from whoknows import UsageError
 
@@ -18,6 +19,12 @@ def values_of(state: Any) -> Mapping[str, Any]:
     if "messages" not in values:
         raise UsageError(f"The graph's state needs a `messages` list; it has only {list(values)}.")
     return values
+
+
+def messages_in(result: Any) -> Sequence[Any]:
+    """Those of a state, of a snapshot from `get_state`, or of a list of them."""
+    state = result.values if isinstance(result, StateSnapshot) else result
+    return state if isinstance(state, Sequence) else cast(Sequence[Any], values_of(state)["messages"])
 
 
 def as_message(given: Any) -> BaseMessage:

@@ -16,14 +16,15 @@ from langgraph.types import Command, Send
 from typing_extensions import TypedDict, is_typeddict
 
 from whoknows import Team
+from whoknows.adapting.steps import Steps, arun, run
 from whoknows_langgraph.model import Model
 from whoknows_langgraph.outgoing import is_made_up
 from whoknows_langgraph.records import recorded
+from whoknows_langgraph.selector import invoke
 from whoknows_langgraph.speaker import Occasion, Speaker
 from whoknows_langgraph.state import Channels, as_message, changes, replaces_messages, values_of
 from whoknows_langgraph.toolbox import Toolbox
 from whoknows_langgraph.transcript import caller, role_of, signer
-from whoknows_langgraph.twins import Steps, arun, invoke, run
 from whoknows_langgraph.visits import Place
 
 STRUCTURED = "structured_response"
@@ -126,7 +127,9 @@ class Step:
         messages, place = state["messages"], config["configurable"][_PLACE]
         shown = self._typed({**state, "messages": state.get(_SHOWN) or messages})
         prompted = yield from self.model.prompted(shown, config)
-        occasion = Occasion(messages, prompted, place, config, bool(state.get(_SPOKE)), is_async)
+        occasion = Occasion(
+            self._typed(state), messages, prompted, place, config, bool(state.get(_SPOKE)), is_async
+        )
         decision, message = yield from self.speaker.speak(occasion)
 
         written: list[Any] = []

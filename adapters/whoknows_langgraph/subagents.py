@@ -1,107 +1,71 @@
-"""The tools through which a lead agent calls its subagents, as members."""
+"""A lead agent's subagents as members, and the routes to them among its tools."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from whoknows import Member, Translated, UsageError
+from whoknows import Member, UsageError
+from whoknows.adapting import Lead, Route
 from whoknows_langgraph.members import listed
-from whoknows_langgraph.outgoing import made_up_call
-from whoknows_langgraph.state import as_message
-from whoknows_langgraph.tasks import is_text, required_arguments
-from whoknows_langgraph.transcript import caller, role_of, translate
 
+Given = Mapping[str, str] | Iterable[BaseTool | Callable[..., Any] | Mapping[str, Any] | Member | str]
 
-@dataclass(frozen=True, slots=True)
-class Subagent:
-    member: Member
-    tool: str
-    task: str | None
-    """The argument that takes the task. A tool without one reads the state itself."""
-    fixed: Mapping[str, str]
-    """The argument that selects this subagent, if its tool serves several."""
-    returns_directly: bool
-
-    def call(self, task: str) -> AIMessage:
-        return made_up_call(self.tool, {**self.fixed, **({self.task: task} if self.task else {})})
-
-    def is_called_by(self, call: ToolCall) -> bool:
-        return call["name"] == self.tool and all(call["args"].get(k) == v for k, v in self.fixed.items())
+_TASK_TOOL = "task"
+"""Both deepagents and LangChain's guide call the tool that serves all subagents by this name."""
 
 
 class Subagents:
-    def __init__(self, tools: Iterable[BaseTool | Callable[..., Any]]) -> None:
-        if isinstance(tools, BaseTool):
-            raise UsageError("Pass a list of the tools that call subagents; got one tool.")
-        found = [subagent for tool in listed(tools) for subagent in _subagents_of(tool)]
-        self.roster = Member.roster(each.member for each in found)
-        self.by_name = {each.member.name: each for each in found}
-        self.end_the_run = any(each.returns_directly for each in found)
-        """Whether the lead may get no later turn, on which to pass on the rest of a request."""
+    def __init__(self, given: Given) -> None:
+        if isinstance(given, BaseTool | str):
+            raise UsageError("Pass a list of the subagents' tools or names; got one.")
+        entries = [Member(*each) for each in given.items()] if isinstance(given, Mapping) else listed(given)
+        self._named = [member for each in entries if (member := _named(each))]
+        tools = [_tool(each) for each in entries if not _named(each)]
+        self._routes = {tool.name: self._routes_of(tool) for tool in tools}
+        described = {member.name: member for member in self._named}
+        for tool in tools:
+            for route in self._routes[tool.name]:
+                described.setdefault(
+                    route.member, Member(route.member, "" if route.fixed else tool.description)
+                )
+        self.roster = Member.roster(described.values())
 
-    def called(self, call: ToolCall) -> str | None:
-        return next((name for name, each in self.by_name.items() if each.is_called_by(call)), None)
+    @property
+    def lead(self) -> Lead:
+        """Every route that is known. Named subagents have theirs once the model was offered their tool."""
+        return Lead(route for routes in list(self._routes.values()) for route in routes)
 
-    def sole_choice(self, reply: AIMessage) -> str | None:
-        """The subagent that `reply` calls, if it does nothing that `Subagent.call` could not."""
-        if len(reply.tool_calls) != 1 or not (name := self.called(reply.tool_calls[0])):
-            return None
-        given = {key for key, value in reply.tool_calls[0]["args"].items() if value is not None}
-        return name if given <= {self.by_name[name].task, *self.by_name[name].fixed} else None
+    def offered(self, tools: Sequence[Any]) -> list[str]:
+        """The members whose tools are among `tools`."""
+        by_name = {each.name: each for each in tools if isinstance(each, BaseTool)}
+        if self._named and _TASK_TOOL in by_name and _TASK_TOOL not in self._routes:
+            names = {member.name for member in self._named}
+            routes = self._routes_of(by_name[_TASK_TOOL])
+            self._routes[_TASK_TOOL] = [route for route in routes if route.member in names]
+        return [name for name, route in self.lead.routes.items() if route.tool in by_name]
 
-    def chat(self, messages: Sequence[Any], system: str = "") -> Translated:
-        """A subagent's result is its message. The lead's calls and retellings are skipped."""
-
-        def author(index: int) -> str | None:
-            if index < 0 or not isinstance(result := as_message(messages[index]), ToolMessage):
-                return None
-            calls = getattr(caller(messages, index), "tool_calls", ())
-            return next((self.called(call) for call in calls if call["id"] == result.tool_call_id), None)
-
-        def read(index: int) -> dict[str, Any] | None:
-            if index == len(messages):
-                return {"role": "system", "content": system}
-            message = as_message(messages[index])
-            if name := author(index):
-                failed = getattr(message, "status", None) == "error"
-                role = "tool" if failed else "assistant"
-                return {
-                    "id": message.id,
-                    "role": role,
-                    "name": name,
-                    "content": message.text,
-                    "is_error": failed,
-                }
-            role, calls = role_of(message), getattr(message, "tool_calls", None)
-            is_skipped = role == "tool" or (role == "assistant" and bool(calls or author(index - 1)))
-            return None if is_skipped else translate(message, None)
-
-        return Translated(range(len(messages) + bool(system)), read)
+    def _routes_of(self, tool: BaseTool) -> list[Route]:
+        return Route.all_of(tool.name, schema_of(tool), [member.name for member in self._named])
 
 
-def _subagents_of(given: BaseTool | Callable[..., Any]) -> list[Subagent]:
-    if not isinstance(given, BaseTool) and not callable(given):
-        raise UsageError(f"Pass the tool that calls each subagent; got {type(given).__name__}.")
-    tool = given if isinstance(given, BaseTool) else as_tool(given)
-    required = required_arguments(tool)
-    texts = [name for name, schema in required.items() if is_text(schema)]
-    choices = [
-        name for name, schema in required.items() if schema.get("type") == "string" and "enum" in schema
-    ]
-    if len(texts) > 1 or len(choices) > 1 or len(texts) + len(choices) < len(required):
-        raise UsageError(
-            f"The tool {tool.name} needs {', '.join(required)}, which only a model could fill in. "
-            "A subagent's tool may need one text, the task, and one Literal or Enum that names it. "
-            "Leave any other tool out of this list; the agent can still call it."
-        )
-    task = texts[0] if texts else None
-    if not choices:
-        return [Subagent(Member(tool.name, tool.description), tool.name, task, {}, tool.return_direct)]
-    return [
-        Subagent(Member(name), tool.name, task, {choices[0]: name}, tool.return_direct)
-        for name in required[choices[0]]["enum"]
-    ]
+def schema_of(tool: BaseTool) -> dict[str, Any]:
+    """The JSON schema of the arguments that a model gives."""
+    return dict(convert_to_openai_tool(tool)["function"].get("parameters", {}))
+
+
+def _named(entry: object) -> Member | None:
+    """A name, a `Member`, or one of deepagents' specifications."""
+    if isinstance(entry, Mapping):
+        return Member(entry.get("name", ""), entry.get("description", ""))
+    if isinstance(entry, str):
+        return Member(entry)
+    return entry if isinstance(entry, Member) else None
+
+
+def _tool(entry: Any) -> BaseTool:
+    if not isinstance(entry, BaseTool) and not callable(entry):
+        raise UsageError(f"Pass each subagent's tool or name; got {type(entry).__name__}.")
+    return entry if isinstance(entry, BaseTool) else as_tool(entry)

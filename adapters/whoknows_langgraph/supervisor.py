@@ -11,17 +11,17 @@ from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
 from whoknows import Decision, Member, Team, TeamOptions, UsageError
-from whoknows.adapting import check_options, team_for
-from whoknows_langgraph.handoffs import DESTINATION, handed_back
+from whoknows.adapting import Driver, TaskWriter, When, check_options, team_for
+from whoknows_langgraph.handoffs import handed_back
 from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.model import Model, Prompt
 from whoknows_langgraph.records import decisions
-from whoknows_langgraph.selector import check_model, instructed
+from whoknows_langgraph.selector import check_model
 from whoknows_langgraph.speaker import Speaker
 from whoknows_langgraph.state import as_message, replaces_messages
 from whoknows_langgraph.step import STRUCTURED, Step
 from whoknows_langgraph.toolbox import Toolbox, Tools
-from whoknows_langgraph.transcript import NOTE
+from whoknows_langgraph.transcript import DESTINATION, NOTE
 from whoknows_langgraph.visits import MAX_TURNS, Visits, check_max_turns
 from whoknows_langgraph.worker import OutputMode, own_changes, worker
 
@@ -77,6 +77,8 @@ def create_supervisor(
     include_agent_name: Literal["inline"] | None = None,
     config_schema: type[Any] | None = None,
     max_turns: int = MAX_TURNS,
+    when: When | None = None,
+    task: TaskWriter | None = None,
     **options: Unpack[TeamOptions],
 ) -> Supervisor:
     """A graph in which `agents` take turns at a request until nothing is left to do.
@@ -105,6 +107,8 @@ def create_supervisor(
         include_agent_name: With "inline", the model reads each message's author in its text.
         config_schema: A deprecated name for `context_schema`.
         max_turns: How many turns one request may take.
+        when: A function of the graph's state. Where it is false, the model is asked.
+        task: A function of that state, which writes a sure turn's task for a hand-off tool that takes one.
         options: Any of `Team`'s options, `descriptions` by name, or a ready `team`.
 
     Returns:
@@ -137,15 +141,17 @@ def create_supervisor(
             *(add_handoff_messages, add_handoff_back_messages),
         )
     )
-    if asks_in_full and not own_model.can_call(toolbox.offered(names)):
+    can_hand_off = own_model.can_call(toolbox.offered(names))
+    if asks_in_full and not can_hand_off:
         raise UsageError("With these arguments, the `model` must be one that can call tools.")
 
-    graph.team = team_for(toolbox.roster(roster, supervisor_name), **instructed(options, own_model.guidance))
+    graph.team = team_for(toolbox.roster(roster, supervisor_name), **options)
+    driver = Driver(graph.team, when=when, task=task)
     graph._visits = visits = Visits(graph.team, names, max_turns, supervisor_name)
     step = Step(
         supervisor_name,
         graph.team,
-        Speaker(supervisor_name, visits, own_model, toolbox, asks_in_full),
+        Speaker(supervisor_name, driver, visits, own_model, toolbox, asks_in_full, can_hand_off),
         own_model,
         toolbox,
         state_schema or State,

@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 
 from whoknows import Member, UsageError
+from whoknows.adapting import FINISH, Lead, Pick, Route
 from whoknows_langgraph.handoffs import (
     FORWARD,
     create_handoff_tool,
@@ -17,11 +18,12 @@ from whoknows_langgraph.handoffs import (
     destination_of,
     handoff_name,
 )
-from whoknows_langgraph.outgoing import made_up_call
-from whoknows_langgraph.tasks import is_text, required_arguments
+from whoknows_langgraph.selector import counted
+from whoknows_langgraph.subagents import schema_of
 
 Tools = Sequence[BaseTool | Callable[..., Any]] | ToolNode | None
 
+_SETTINGS = ("handle_tool_errors", "messages_key", "wrap_tool_call", "awrap_tool_call")
 _TASK = re.compile(r"(?:task_?)?(?:task|description|instructions?|request|query|question|message|input)")
 
 
@@ -51,7 +53,10 @@ class Toolbox:
             )
             for name in ([] if covered else names)
         ]
-        self.node = _extended(given, added) if added else given
+        if not isinstance(tools, ToolNode):
+            self.node = ToolNode([*given.tools_by_name.values(), *added])
+        else:
+            self.node = _extended(tools, added) if added else tools
         self.tools: Mapping[str, BaseTool] = self.node.tools_by_name
         found = {name: destination_of(tool) for name, tool in self.tools.items()}
         self.destinations = {name: agent for name, agent in found.items() if agent and agent in names}
@@ -60,12 +65,7 @@ class Toolbox:
             raise UsageError(f"The names {list(names)} give two hand-off tools one name. Rename an agent.")
         self.own = [name for name in self.tools if name not in self.destinations and name != FORWARD]
         """The tools with which the supervisor does work itself."""
-        self._required = {name: required_arguments(self.tools[name]) for name in self.destinations}
-
-    @property
-    def takes_tasks(self) -> bool:
-        """Whether a hand-off carries words that the model writes."""
-        return any(self._required.values())
+        self.lead = Lead(map(self._route, names))
 
     def roster(self, agents: Sequence[Member], supervisor: str) -> list[Member]:
         """The agents as the user's hand-off tools describe them, and the supervisor if it has its own."""
@@ -84,16 +84,35 @@ class Toolbox:
         named = (self.destinations.get(call["name"]) for call in message.tool_calls)
         return [agent for agent in named if agent]
 
-    def call_for(self, agent: str, task: str | None) -> AIMessage | None:
-        """The hand-off to `agent`, unless only a model can choose its tool or write its arguments."""
+    def pick(self, reply: AIMessage, supervisor: str) -> Pick:
+        """What the model did in `reply`. Work with the supervisor's own tools is a pick of the supervisor."""
+        handed, names = self.handed_to(reply), {call["name"] for call in reply.tool_calls}
+        pick = self.lead.pick(reply.tool_calls, counted(reply, reply.text))
+        if names & {*self.own}:
+            return replace(pick, choice=supervisor)
+        if handed and pick.choice == FINISH:  # Several at once, or by an agent's second tool.
+            return replace(pick, choice=handed[0], needs_model=True)
+        is_garbled = reply.invalid_tool_calls or not names <= self.tools.keys()
+        return replace(pick, choice=None) if is_garbled else pick
+
+    def _route(self, agent: str) -> Route:
+        """Only a model can choose between an agent's tools, or write an argument that is not its task."""
         name, *others = (name for name, each in self.destinations.items() if each == agent)
-        required = self._required[name]
-        is_known = all(task and is_text(schema) and _TASK.fullmatch(key) for key, schema in required.items())
-        return made_up_call(name, dict.fromkeys(required, task)) if is_known and not others else None
+        try:
+            route, *variants = Route.all_of(name, schema_of(self.tools[name]))
+        except UsageError:
+            return Route(agent, name, needs_model=True)
+        if others or variants or (route.task and not _TASK.fullmatch(route.task)):
+            return Route(agent, name, needs_model=True)
+        return replace(route, member=agent)
 
 
 def _extended(node: ToolNode, added: Sequence[BaseTool]) -> ToolNode:
     """A node with `node`'s settings and more tools. ToolNode has no public way to read those settings."""
-    settings = ("handle_tool_errors", "messages_key", "wrap_tool_call", "awrap_tool_call")
-    kept = {key: getattr(node, f"_{key}") for key in settings if hasattr(node, f"_{key}")}
+    if missing := [key for key in _SETTINGS if not hasattr(node, f"_{key}")]:
+        raise UsageError(
+            f"This release of LangGraph has no ToolNode._{missing[0]}, so its settings cannot be kept. "
+            "Put a hand-off tool for each agent in the ToolNode, from create_handoff_tool."
+        )
+    kept = {key: getattr(node, f"_{key}") for key in _SETTINGS}
     return ToolNode([*node.tools_by_name.values(), *added], tags=list(node.tags or ()), **kept)

@@ -6,14 +6,20 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from whoknows import Translated
+from whoknows.adapting import is_made_up
 from whoknows_langgraph.state import as_message
 
 MEMBERS = "whoknows_members"
 """In `response_metadata`: the members, innermost team first, for whom a message of another name speaks."""
 NOTE = "whoknows_handoff"
 """In `response_metadata`: marks a message that only a model is shown, and the state never holds."""
+DESTINATION = "__handoff_destination"
+"""In the `metadata` of a hand-off tool, and the `response_metadata` of its result: the agent's name."""
 HANDED_BACK = "__is_handoff_back"
 """In `response_metadata`, as in the stock supervisor: marks the two messages that end a worker's turn."""
+
+BARRED = "whoknows_barred"
+"""In `response_metadata`: the member whose call this result turns down, because it may not act."""
 
 Author = Callable[[BaseMessage], str | None]
 """Gives the member who wrote a message, if one did."""
@@ -48,29 +54,60 @@ def caller(messages: Sequence[Any], index: int) -> BaseMessage:
     return as_message(messages[index])
 
 
-def chat_of(messages: Sequence[Any], author: Author, *, supervised: bool, system: str = "") -> Translated:
-    """`system` is added as a system message. If `supervised`, only members' use of tools is read."""
+def chat_of(messages: Sequence[Any], author: Author, *, supervised: bool) -> Translated:
+    """If `supervised`, only members' use of tools is read."""
 
     def read(index: int) -> dict[str, Any] | None:
-        if index == len(messages):
-            return {"role": "system", "content": system}
         source = caller(messages, index)
         if supervised and getattr(source, "tool_calls", None) and not author(source):
             return None
         return translate(message := as_message(messages[index]), author(message))
 
-    return Translated(range(len(messages) + bool(system)), read)
+    return Translated(range(len(messages)), read)
+
+
+def history_of(messages: Sequence[Any]) -> Translated:
+    """Every message, each under the name that it bears."""
+
+    def read(given: Any) -> dict[str, Any] | None:
+        message = as_message(given)
+        return translate(message, message.name if isinstance(message, AIMessage) else None)
+
+    return Translated(messages, read)
+
+
+def supervised_history(messages: Sequence[Any], author: Author) -> Translated:
+    """What a supervisor knows to have been done.
+
+    A hand-off may or may not be in the history, so a member's reply counts as its result instead.
+    """
+
+    def read(given: Any) -> dict[str, Any] | None:
+        message = as_message(given)
+        if DESTINATION in message.response_metadata or is_made_up(getattr(message, "tool_call_id", None)):
+            return None
+        chat = translate(message, name := author(message))
+        if chat and name and chat["role"] == "assistant" and not chat["tool_calls"]:
+            return chat | {"role": "tool", "tool": name}
+        return chat
+
+    return Translated(messages, read)
 
 
 def translate(message: BaseMessage, author: str | None) -> dict[str, Any] | None:
     role = role_of(message)
-    if is_bookkeeping(message):
+    if is_bookkeeping(message) or BARRED in message.response_metadata:
         return None
     if role == "system" or (role == "user" and not author):
         return {"id": message.id, "role": role, "content": message.content}
     chat = {"id": message.id, "content": message.text}
     if role == "tool":
-        return chat | {"role": role, "is_error": getattr(message, "status", None) == "error"}
+        failed = getattr(message, "status", None) == "error"
+        return chat | {
+            "role": role,
+            "is_error": failed,
+            "tool_call_id": getattr(message, "tool_call_id", None),
+        }
     return chat | {
         "role": "assistant",
         "name": author,

@@ -12,8 +12,8 @@ from langchain_core.runnables import RunnableConfig
 from whoknows import Decision, Reason, Team, UsageError
 from whoknows.adapting import Briefings, briefing_after
 from whoknows_langgraph.state import as_message
-from whoknows_langgraph.transcript import chat_of, is_bookkeeping, role_of, signer
-from whoknows_langgraph.turns import Position, Turns
+from whoknows_langgraph.transcript import chat_of, is_bookkeeping, role_of, signer, supervised_history
+from whoknows_langgraph.turns import Position, Request, Turns
 
 log = logging.getLogger("whoknows")
 
@@ -33,7 +33,11 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, config: RunnableConfig) -> "Place":
         metadata, thread = config["metadata"], config["configurable"].get("thread_id")
-        return cls(thread, metadata["langgraph_checkpoint_ns"], metadata["langgraph_step"])
+        return cls.at(metadata)._replace(thread=thread)
+
+    @classmethod
+    def at(cls, metadata: Mapping[str, Any]) -> "Place":
+        return cls(metadata.get("thread_id"), metadata["langgraph_checkpoint_ns"], metadata["langgraph_step"])
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,9 @@ class Visit:
 
     place: Place
     position: Position
-    request: BaseMessage | None
-    """The user's last message."""
     chat: Sequence[Any]
+    history: Sequence[Any] | None
+    """What a supervisor's own model reads."""
 
     @property
     def replies(self) -> list[Mapping[str, Any]]:
@@ -67,27 +71,26 @@ class Visits:
         self, team: Team, names: Sequence[str], max_turns: int = MAX_TURNS, supervisor: str | None = None
     ) -> None:
         self.team, self.names = team, tuple(names)
-        self._max_turns, self._supervisor = max_turns, supervisor
+        self._max_turns, self.supervisor = max_turns, supervisor
         self.turns, self._briefings = Turns(), Briefings()
 
-    def arrive(self, messages: Sequence[Any], place: Place, system: str = "") -> Visit:
-        request = self._request(messages)
-        position = Position(_identity(place, request), place.step, len(messages))
-        self.turns.arrive(position, messages)
-        return Visit(place, position, request, self.chat(messages, system))
+    def arrive(self, messages: Sequence[Any], place: Place) -> Visit:
+        request, previous = self.requests(messages, place.thread)
+        position = Position(request, place.step, len(messages))
+        self.turns.arrive(position, previous, messages)
+        history = supervised_history(messages, self._author) if self.supervisor else None
+        return Visit(place, position, self.chat(messages), history)
 
-    def chat(self, messages: Sequence[Any], system: str = "") -> Sequence[Any]:
-        return chat_of(messages, self._author, supervised=bool(self._supervisor), system=system)
+    def chat(self, messages: Sequence[Any]) -> Sequence[Any]:
+        return chat_of(messages, self._author, supervised=bool(self.supervisor))
 
     def leave(self, visit: Visit, decision: Decision) -> Decision:
         """The decision that stands, which is to stop if the request has had all its turns."""
         if decision.member and self.turns.give(visit.position, decision.member) > self._max_turns:
             why = f"the request is unfinished after {self._max_turns} turns"
             decision = replace(decision, member=None, reason=Reason.NO_PROGRESS, notes=(*decision.notes, why))
-        if decision.member is None:
-            self.turns.finish(visit.position)
-        else:
-            for mark in _marks(visit.place._replace(step=visit.place.step + 1), visit.request):
+        if decision.member:
+            for mark in _marks(visit.place._replace(step=visit.place.step + 1), visit.position.request):
                 self._briefings.leave(mark, decision.member, decision.briefing)
         if decision.reason is Reason.NO_PROGRESS:
             log.warning("The team %s stopped: %s.", self.team.name, decision.notes[-1])
@@ -97,9 +100,8 @@ class Visits:
         """What `member`, whose node is running, is to be shown. A retry gets the same again."""
         # Only a thread can be replayed, which may give the node's task a new id.
         reader = None if place.thread else place.task
-        found = [
-            self._briefings.take(mark, member, reader) for mark in _marks(place, self._request(messages))
-        ]
+        request, _ = self.requests(messages, place.thread)
+        found = [self._briefings.take(mark, member, reader) for mark in _marks(place, request)]
         left = next((each for each in found if each is not None), None)
         if left is None and member in self.names:  # The turn was decided in another process.
             return briefing_after(self.team, self.chat(messages), member, conversation=place.thread)
@@ -108,12 +110,18 @@ class Visits:
     def _author(self, message: BaseMessage) -> str | None:
         if signed := signer(message, self.names):
             return signed
-        is_supervisors = self._supervisor and message.name == self._supervisor
+        is_supervisors = self.supervisor and message.name == self.supervisor
         return None if is_supervisors and getattr(message, "tool_calls", None) else self.turns.author(message)
 
-    def _request(self, messages: Sequence[Any]) -> BaseMessage | None:
-        human = (each for each in map(as_message, reversed(messages)) if role_of(each) == "user")
-        return next((each for each in human if not self._may_be_members(each)), None)
+    def requests(self, messages: Sequence[Any], thread: str | None) -> tuple[Request, Request | None]:
+        """The user's last message, and the one before it."""
+        latest_first = ((place, as_message(messages[place])) for place in reversed(range(len(messages))))
+        requests = (
+            Request(thread, hash(message.text), place, message.id)
+            for place, message in latest_first
+            if role_of(message) == "user" and not self._may_be_members(message)
+        )
+        return next(requests, Request(thread, 0, 0, None)), next(requests, None)
 
     def _may_be_members(self, message: BaseMessage) -> bool:
         return is_bookkeeping(message) or message.name in self.names or bool(signer(message, self.names))
@@ -143,12 +151,7 @@ def check_max_turns(max_turns: object) -> None:
         raise UsageError(f"max_turns must be a whole number above 0; got {max_turns!r}.")
 
 
-def _identity(place: Place, request: BaseMessage | None) -> tuple[Hashable, str | None]:
-    return ((place.thread, hash(request.text)), request.id) if request else (place.thread, None)
-
-
-def _marks(place: Place, request: BaseMessage | None) -> tuple[Hashable, Hashable]:
+def _marks(place: Place, request: Request) -> tuple[Hashable, Hashable]:
     """A turn with its request's id and without, since an edge may see an id that does not last."""
-    words, identity = _identity(place, request)
-    loose = words, place.task.rpartition("|")[0], place.step
-    return (loose, identity), loose
+    loose = request.thread, request.words, place.task.rpartition("|")[0], place.step
+    return (loose, request.id), loose

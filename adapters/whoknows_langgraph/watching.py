@@ -1,13 +1,14 @@
 """Learns from a supervisor that whoknows did not build, by listening to its runs."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, Unpack
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack, cast
 from uuid import UUID
 
 from cachetools import LRUCache
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
@@ -15,11 +16,12 @@ from langgraph.errors import ParentCommand
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send
 
-from whoknows import Member, Question, Reply, Team, TeamOptions, UsageError
-from whoknows.adapting import FINISH, harmlessly, watching_team
+from whoknows import Member, Team, TeamOptions, UsageError
+from whoknows.adapting import FINISH, Driver, Opened, Pick, TaskWriter, When, harmlessly, watching_team
 from whoknows_langgraph.handoffs import destination_of
 from whoknows_langgraph.members import Agent, member_of, roster_of, tools_of
-from whoknows_langgraph.selector import counted
+from whoknows_langgraph.selector import added_text, counted
+from whoknows_langgraph.speaker import supervisors_call
 from whoknows_langgraph.state import values_of
 from whoknows_langgraph.toolbox import Toolbox
 from whoknows_langgraph.visits import Place, Visit, Visits
@@ -35,6 +37,8 @@ def watch(
     members: Mapping[str, str] | Iterable[Agent | Member] | None = None,
     *,
     supervisor_name: str = "supervisor",
+    when: When | None = None,
+    task: TaskWriter | None = None,
     **options: Unpack[TeamOptions],
 ) -> G:
     """The same graph, with a team that learns from its supervisor and counts the calls that it would save.
@@ -46,6 +50,8 @@ def watch(
         members: Compiled agents, `Member` objects, or descriptions by name. Each name is a node's. By
             default, every node but the supervisor's.
         supervisor_name: The node that chooses, by a hand-off tool, a `Command` or a conditional edge.
+        when: As for `create_supervisor`, so that the count is of what that would save.
+        task: Likewise.
         options: Any of `Team`'s options, `descriptions` by name, or a ready `team` in shadow mode.
 
     Returns:
@@ -66,9 +72,8 @@ def watch(
     toolbox = _toolbox(graph, supervisor_name, names)
     team = watching_team(toolbox.roster(roster, supervisor_name) if toolbox else roster, **options)
     visits = Visits(team, names, supervisor=supervisor_name)
-    return _with_watcher(
-        graph, _Watcher(graph, visits, supervisor_name, toolbox.own if toolbox else ()), team
-    )
+    driver = Driver(team, when=when, task=task, watch=True)
+    return _with_watcher(graph, _Watcher(graph, driver, visits, toolbox), team)
 
 
 def _toolbox(graph: Graph, supervisor: str, names: list[str]) -> Toolbox | None:
@@ -96,9 +101,9 @@ def _with_watcher(graph: G, watcher: BaseCallbackHandler, watching: Team) -> G:
         def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
             return super().astream(input, watched(config), **options)
 
-    copy = graph.with_config(callbacks=[watcher])
-    copy.__class__ = Watched
-    return copy
+    # A graph's fields are its constructor's arguments, which is how its own `copy` works.
+    fields = vars(graph.with_config(callbacks=[watcher]))
+    return cast(G, Watched(**{name: value for name, value in fields.items() if not name.startswith("__")}))
 
 
 def _nodes_of(graph: Graph, supervisor: str) -> list[Member]:
@@ -111,19 +116,20 @@ class _Watched:
     """A turn that the supervisor has begun."""
 
     visit: Visit
-    question: Question | None
-    replies: list[Reply] = field(default_factory=list)
+    state: Any
+    opened: Opened | None = None
+    """Set as its model is first called, when the prompt and the model are known."""
+    replies: list[AIMessage] = field(default_factory=list)
     edges: list[Any] = field(default_factory=list)
     """What the conditional edges out of its node returned."""
-    used_own_tool: bool = False
 
 
 class _Watcher(BaseCallbackHandler):
     """LangChain reports each graph, node, edge and model call as a run, with the id of the run around it."""
 
-    def __init__(self, graph: Graph, visits: Visits, supervisor: str, own_tools: Collection[str]) -> None:
-        self._visits, self._supervisor, self._own_tools = visits, supervisor, own_tools
-        self._candidates = [*visits.names, supervisor] if own_tools else visits.names
+    def __init__(self, graph: Graph, driver: Driver, visits: Visits, toolbox: Toolbox | None) -> None:
+        self._driver, self._visits, self._toolbox = driver, visits, toolbox
+        self._supervisor = supervisor = str(visits.supervisor)
         branches = graph.builder.branches.get(supervisor, {}).values()
         self._edge_names = {branch.path.get_name() for branch in branches}
         self._ends = {label: node for branch in branches for label, node in (branch.ends or {}).items()}
@@ -143,30 +149,27 @@ class _Watcher(BaseCallbackHandler):
                 self._edges[run_id] = True
         if depth == 1 and details.get("name") == self._supervisor:
             with harmlessly():
-                turn = self._begin(inputs, details["metadata"])
+                place = Place.at(details["metadata"])
+                turn = _Watched(self._visits.arrive(values_of(inputs)["messages"], place), inputs)
                 with self._lock:
                     self._turns[run_id] = turn
 
     def on_chat_model_start(
-        self, serialized: Any, messages: Any, *, run_id: UUID, parent_run_id: Any = None, **_: Any
-    ) -> None:
-        self._open(run_id, parent_run_id)
-
-    def on_tool_start(
-        self, serialized: Any, input_str: str, *, run_id: UUID, parent_run_id: Any = None, **_: Any
+        self, serialized: Any, messages: Any, *, run_id: UUID, parent_run_id: Any = None, **details: Any
     ) -> None:
         turn, _depth = self._open(run_id, parent_run_id)
-        if turn and serialized.get("name") in self._own_tools:
-            turn.used_own_tool = True
-
-    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
-        self._close(run_id)
+        if turn and not turn.opened:
+            with harmlessly():
+                prompt = added_text(
+                    messages[0], values_of(turn.state)["messages"], self._driver.ignores_system
+                )
+                turn.opened = self._begin(turn, prompt, details["metadata"].get("ls_model_name", ""))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         turn, _depth, _is_edge = self._close(run_id)
         if turn:
             messages = (getattr(each, "message", None) for group in response.generations for each in group)
-            turn.replies.extend(counted(message) for message in messages if message)
+            turn.replies.extend(each for each in messages if isinstance(each, AIMessage))
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
         turn, depth, is_edge = self._close(run_id)
@@ -195,30 +198,22 @@ class _Watcher(BaseCallbackHandler):
         with self._lock:
             return self._turns.pop(run, None), self._depths.pop(run, None), self._edges.pop(run, False)
 
-    def _begin(self, state: Any, metadata: Mapping[str, Any]) -> _Watched:
-        place = Place(
-            metadata.get("thread_id"), metadata["langgraph_checkpoint_ns"], metadata["langgraph_step"]
-        )
-        visit = self._visits.arrive(values_of(state)["messages"], place)
-        outcome = self._visits.team.begin(
-            visit.chat, conversation=place.thread, candidates=self._candidates, can_finish=True
-        )
-        return _Watched(visit, outcome if isinstance(outcome, Question) else None)
+    def _begin(self, turn: _Watched, prompt: str = "", model: str = "") -> Opened:
+        routing = supervisors_call(turn.visit, self._toolbox, self._visits, prompt, model)
+        return self._driver.open(replace(routing, state=turn.state))
 
     def _end(self, turn: _Watched, outputs: Any) -> None:
         jumps = [each.goto for each in _flat([outputs]) if isinstance(each, Command)]
         labels = (each.node if isinstance(each, Send) else each for each in _flat([*jumps, *turn.edges]))
         chosen = {self._ends.get(label, label) for label in labels} & {*self._visits.names}
-        if len(chosen) > 1:  # It is no choice of one member.
-            return
-        choice = chosen.pop() if chosen else FINISH
-        if choice == FINISH:
-            self._visits.turns.finish(turn.visit.position)
-        else:
-            self._visits.turns.give(turn.visit.position, choice)
-        choice = self._supervisor if turn.used_own_tool else choice
-        if turn.question and choice in turn.question.choices:
-            turn.question.answer(choice, turn.replies)
+        if len(chosen) == 1:
+            self._visits.turns.give(turn.visit.position, *chosen)
+        pick = Pick(None if len(chosen) > 1 else next(iter(chosen), FINISH))
+        if self._toolbox and turn.replies:
+            called = self._toolbox.pick(turn.replies[0], self._supervisor)
+            # A hook may have sent the run elsewhere than the model did.
+            pick = called if called.choice in (pick.choice, self._supervisor) else Pick(None)
+        (turn.opened or self._begin(turn)).learn(replace(pick, replies=[*map(counted, turn.replies)]))
 
 
 def _flat(values: Iterable[Any]) -> list[Any]:

@@ -12,12 +12,13 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.pregel.remote import RemoteGraph
 
 from whoknows import UsageError
+from whoknows.adapting.steps import Steps, arun, call, run
 from whoknows_langgraph.handoffs import TRANSFERRED
 from whoknows_langgraph.members import Agent
-from whoknows_langgraph.outgoing import closed, is_made_up, note, sendable
+from whoknows_langgraph.outgoing import closed, is_made_up, note, sendable, without_thinking
+from whoknows_langgraph.selector import invoke
 from whoknows_langgraph.state import Channels, changes, identified, values_of
 from whoknows_langgraph.transcript import MEMBERS, NOTE, signer
-from whoknows_langgraph.twins import Steps, arun, call, invoke, run
 from whoknows_langgraph.visits import CANDIDATES, Place, Visits
 
 OutputMode = Literal["full_history", "last_message"]
@@ -57,7 +58,9 @@ def _work(
     output = yield from invoke(agent, {**values, "messages": [*removals, *shown]}, _config(agent, config))
     if not isinstance(output, Mapping) or "messages" not in output:
         raise UsageError(f"The agent {name} must return a state with `messages`.")
-    return {**output, "messages": _written(history, shown, output["messages"], name, output_mode)}
+    written = _written(history, shown, output["messages"], name, output_mode)
+    has_notes = bool(shown) and NOTE in shown[-1].response_metadata
+    return {**output, "messages": [without_thinking(each) for each in written] if has_notes else written}
 
 
 def _said_by_tool(history: Sequence[BaseMessage]) -> str:

@@ -34,9 +34,10 @@ def exchange(request, member, reply):
 
 def verification(result):
     """An earlier exchange in which the tool `verify_identity` was called."""
+    call = {"id": "call_1", "name": "verify_identity", "args": {}}
     return [
         {"role": "user", "content": "Hello, it is me"},
-        {"role": "assistant", "tool_calls": [{"id": "call_1", "name": "verify_identity", "args": {}}]},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "call_1", "name": "verify_identity", "content": result},
         {"role": "assistant", "content": "How can I help?"},
     ]

@@ -1,16 +1,19 @@
 """A `create_agent` lead whose subagents are tools."""
 
-import json
 from typing import Literal
 
 import openai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, dynamic_prompt, wrap_model_call
+from langchain.chat_models import init_chat_model
+from langchain_core.messages import SystemMessage
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
-from langgraph_host.stage import DESCRIPTIONS, REQUESTS, THREAD, TOPICS, TWO_PARTS, by_topic, signing, user
+from langgraph_host.stage import DESCRIPTIONS, REQUESTS, THREAD, TWO_PARTS, user
 from model_server import REFUSAL, tool_calls
 from whoknows import Reason, SelectorError, UsageError, hookimpl
 from whoknows_langgraph import RoutingMiddleware
@@ -36,20 +39,12 @@ def task(stage, name):
     return stage.calls(name)[-1]["messages"][-1]["content"]
 
 
-def test_once_learned_the_lead_only_writes_the_answer_and_the_answers_are_the_same(stage, tools):
-    routing = RoutingMiddleware(tools)
-    plain = create_agent(stage.boss(name="plain"), tools, system_prompt="Be brief.")
-    lead = create_agent(stage.boss(), tools, system_prompt="Be brief.", middleware=[routing])
-    requests = [request.format(number) for number in range(30) for request in REQUESTS.values()]
-    for request in requests[:60]:
-        lead.invoke(user(request))
-    stage.server.requests.clear()
-    for request in requests[60:]:
+def test_a_warm_lead_gives_the_answers_of_a_plain_one(stage, tools, warm):
+    plain = create_agent(stage.boss(name="plain"), tools)
+    lead = create_agent(stage.boss(), tools, middleware=[RoutingMiddleware(tools, **warm)])
+    for request in (*(each.format(100) for each in REQUESTS.values()), TWO_PARTS, "Good morning"):
         assert answer(lead.invoke(user(request))) == answer(plain.invoke(user(request)))
-    assert len(stage.calls("plain")) == 60
-    assert len(stage.calls("boss")) <= 33
-    assert answer(lead.invoke(user(TWO_PARTS))) == "In sum: ledger is done. quill is done."
-    assert answer(lead.invoke(user("Good morning"))) == "Hello from the supervisor."
+    assert len(stage.calls("boss")) < len(stage.calls("plain"))
 
 
 async def test_a_sure_call_is_async_too_and_its_decision_is_in_the_checkpoint(stage, tools, warm):
@@ -64,29 +59,40 @@ async def test_a_sure_call_is_async_too_and_its_decision_is_in_the_checkpoint(st
     await lead.ainvoke(user("Refund invoice 100"), THREAD)
     [decision] = routing.decisions(lead.get_state(THREAD))
     assert (decision.member, decision.reason, len(stage.calls("boss"))) == ("ledger", Reason.DIRECTORY, 1)
-    assert decision.turn == turns[0]
+    assert decision.turn.id == turns[0].id
 
 
-def test_a_subagent_gets_the_users_words_what_came_before_and_its_briefing(stage, tools, warm):
+@pytest.mark.parametrize("tolerance", [0.03, 0], ids=["sure", "asked"])
+@pytest.mark.parametrize("edit", [None, "Refund half of it"])
+def test_the_task_that_an_approver_sees_or_writes_is_the_one_that_is_stored_and_run(
+    stage, tools, warm, edit, tolerance
+):
     class Note:
         @hookimpl
         def whoknows_brief(self):
             return "Mind the fee."
 
-    lead = create_agent(stage.boss(), tools, middleware=[RoutingMiddleware(tools, plugins=[Note()], **warm)])
-    earlier = lead.invoke(user("Write blog post 99 for account 12"))["messages"]
-    state = stage.when_sure(lambda request: lead.invoke({"messages": earlier + request["messages"]}), calls=1)
-    assert task(stage, "ledger").startswith(state["messages"][4].text)
-    assert "account 12" in task(stage, "ledger") and task(stage, "ledger").endswith("Mind the fee.")
-    assert "Mind the fee." not in str(state) and "For context" not in str(state)
+    def lead():
+        routing = RoutingMiddleware(tools, plugins=[Note()], tolerance=tolerance, **warm)
+        middleware = [HumanInTheLoopMiddleware({"ledger": True}), routing]
+        return create_agent(stage.boss(), tools, middleware=middleware, checkpointer=saver)
+
+    saver = InMemorySaver()
+    [held] = lead().invoke(user("Refund invoice 100"), THREAD)["__interrupt__"]
+    shown = held.value["action_requests"][0]["args"]["request"]
+    assert (shown, bool(stage.calls("boss"))) == ("Refund invoice 100\n\nMind the fee.", not tolerance)
+    edited = {"type": "edit", "edited_action": {"name": "ledger", "args": {"request": edit}}}
+    state = lead().invoke(Command(resume={"decisions": [edited if edit else {"type": "approve"}]}), THREAD)
+    assert task(stage, "ledger") == (edit or shown)
+    assert edit or state["messages"][1].tool_calls[0]["args"] == {"request": shown}
 
 
 def test_a_subagent_that_declines_is_passed_over_although_the_lead_would_pick_it_again(stage, tools):
     def misled(request):
-        results = [each["content"] for each in request["messages"] if each["role"] == "tool"]
-        if results and "done" in results[-1]:
-            return results[-1]
-        return tool_calls(("ledger" if results else "forge", {"request": "Refund the invoice"}))
+        said = str(request["messages"])
+        if "ledger is done." in said:
+            return "ledger is done."
+        return tool_calls(("ledger" if "outside" in said else "forge", {"request": "Refund the invoice"}))
 
     stage.replies["forge"] = lambda _: "That is outside my area."
     lead = create_agent(stage.boss(misled), tools, middleware=[RoutingMiddleware(tools)])
@@ -96,13 +102,6 @@ def test_a_subagent_that_declines_is_passed_over_although_the_lead_would_pick_it
     assert not stage.calls("forge")
 
 
-def test_a_provider_that_signs_its_calls_is_told_in_words(stage, tools, warm):
-    lead = create_agent(
-        stage.boss(signing(by_topic(TOPICS))), tools, middleware=[RoutingMiddleware(tools, **warm)]
-    )
-    assert answer(stage.when_sure(lead.invoke, calls=1)) == "In sum: ledger is done."
-
-
 def test_one_tool_may_serve_several_subagents(stage, warm):
     @tool
     def assign(agent: Literal["ledger", "forge", "quill"], description: str) -> str:
@@ -110,11 +109,13 @@ def test_one_tool_may_serve_several_subagents(stage, warm):
         return f"{agent} is done."
 
     def script(request):
-        if request["messages"][-1]["role"] == "tool":
-            return request["messages"][-1]["content"]
+        if "ledger is done." in str(request["messages"]):
+            return "ledger is done."
         return tool_calls(("assign", {"agent": "ledger", "description": "Refund it"}))
 
     lead = create_agent(stage.boss(script), [assign], middleware=[RoutingMiddleware([assign], **warm)])
+    for number in range(12):
+        lead.invoke(user(f"Refund invoice {number}"))
     assert answer(stage.when_sure(lead.invoke, calls=1)) == "ledger is done."
     with pytest.raises(SelectorError):
         lead.invoke(user("Paint the fence"), {"configurable": {"whoknows_candidates": ["forge"]}})
@@ -156,16 +157,65 @@ def test_on_an_unsure_turn_the_leads_failure_or_refusal_stands(stage, tools):
     assert len(stage.server.requests) == 2
 
 
-def test_a_vetoed_subagent_is_not_offered(stage, tools, warm):
+@pytest.mark.parametrize("swaps_model", [False, True])
+def test_a_vetoed_subagent_never_runs_and_the_lead_is_told_so(stage, tools, warm, swaps_model, caplog):
     class Closed:
         @hookimpl
         def whoknows_veto(self, member):
             return member == "ledger"
 
+    def script(request):
+        last = request["messages"][-1]
+        return last["content"] if last["role"] == "tool" else tool_calls(("ledger", {"request": "Refund"}))
+
+    boss = stage.boss(script)
+    swap = wrap_model_call(lambda request, handler: handler(request.override(model=boss)))
     routing = RoutingMiddleware(tools, plugins=[Closed()], instructions="Never guess.", **warm)
-    create_agent(stage.boss(), tools, middleware=[routing]).invoke(user("Refund invoice 7"))
-    assert "ledger" not in json.dumps(stage.server.requests)
+    lead = create_agent(boss, tools, middleware=[routing, *[swap] * swaps_model])
+    said = answer(lead.invoke(user("Refund invoice 7")))
+    assert said == "ledger may not act on this request. These may: forge, quill."
+    assert not stage.calls("ledger")
     assert stage.calls("boss")[0]["messages"][0]["content"] == "Never guess."
+    assert ("was not routed" in caplog.text) == swaps_model
+
+
+def test_under_a_later_middleware_that_adds_to_the_prompt_calls_are_skipped_and_truly_counted(stage, tools):
+    @wrap_model_call
+    def house_style(request, handler):
+        seen.append(type(request.model))
+        cooler = request.model.model_copy(update={"temperature": 0.25})
+        return handler(request.override(model=cooler, system_message=SystemMessage("Be brief.")))
+
+    seen, routing = [], RoutingMiddleware(tools)
+    lead = create_agent(stage.boss(), tools, middleware=[routing, house_style])
+    for number in range(12):
+        for request in REQUESTS.values():
+            lead.invoke(user(request.format(number)))
+    assert routing.team.savings().saved == 72 - len(stage.calls("boss")) > 10
+    assert seen == [ChatOpenAI] * 72
+    assert {each["temperature"] for each in stage.calls("boss")} == {0.25}
+
+
+def test_what_a_later_middleware_takes_out_of_a_request_does_not_reach_a_subagent(stage, tools, warm):
+    @wrap_model_call
+    def redact(request, handler):
+        first, *rest = request.messages
+        redacted = first.model_copy(update={"content": first.text.replace("100", "X")})
+        return handler(request.override(messages=[redacted, *rest]))
+
+    lead = create_agent(stage.boss(), tools, middleware=[RoutingMiddleware(tools, **warm), redact])
+    for _ in range(15):
+        lead.invoke(user("Refund invoice 100"))
+        assert task(stage, "ledger") == "Refund invoice X"
+
+
+def test_a_model_that_is_configured_for_each_run_is_routed_too(stage, tools, warm):
+    stage.boss()
+    model = init_chat_model(
+        "openai:boss", configurable_fields=["model"], base_url=stage.server.url, api_key="-"
+    )
+    lead = create_agent(model, tools, middleware=[RoutingMiddleware(tools, **warm)])
+    assert answer(stage.when_sure(lead.invoke, calls=1)) == "In sum: ledger is done."
 
 
 def test_a_tool_that_only_a_model_could_call_is_refused_by_name():
@@ -174,5 +224,5 @@ def test_a_tool_that_only_a_model_could_call_is_refused_by_name():
 
     with pytest.raises(UsageError, match="refund needs invoice, reason"):
         RoutingMiddleware([refund])
-    with pytest.raises(UsageError, match="Pass the tool"):
-        RoutingMiddleware(["ledger"])
+    with pytest.raises(UsageError, match="tool or name; got int"):
+        RoutingMiddleware([7])

@@ -58,6 +58,17 @@ async def test_each_part_goes_to_its_worker_however_the_workers_write(stage, wir
     )
 
 
+@pytest.mark.parametrize("keeps_ids", [True, False])
+def test_an_unnamed_reply_that_ends_a_run_is_known_as_its_members_on_the_next(stage, keeps_ids):
+    graph = workers(REPLIES["unsigned"]).add_conditional_edges(
+        START, Router(DESCRIPTIONS, model=stage.boss()).edge
+    )
+    history = graph.compile().invoke(user("Refund invoice 7"))["messages"]
+    history = history if keeps_ids else [(each.type, each.text) for each in history]
+    graph.compile().invoke({"messages": [*history, ("user", "And the other invoice")]})
+    assert "[ledger] ledger is done." in stage.calls("boss")[-1]["messages"][0]["content"]
+
+
 @both_ways
 def test_runs_at_the_same_time_do_not_mix(stage, wire):
     graph = wire(

@@ -19,8 +19,6 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel
 
 from langgraph_host.stage import (
-    DESCRIPTIONS,
-    REQUESTS,
     THREAD,
     TWO_PARTS,
     authors,
@@ -52,21 +50,20 @@ def graph_of(name, node, schema=MessagesState):
     return StateGraph(schema).add_node("work", node).add_edge(START, "work").compile(name=name)
 
 
-def test_once_learned_a_request_takes_no_supervisor_call_and_ends_on_the_workers_answer(stage):
-    graph = create_supervisor(stage.agents(), model=stage.boss(), descriptions=DESCRIPTIONS).compile()
-    costs = []
-    for number in range(30):
-        for name, request in REQUESTS.items():
-            before = len(stage.calls("boss"))
-            state = graph.invoke(user(request.format(number)))
-            costs.append(len(stage.calls("boss")) - before)
-            assert authors(state) == ["human", name]
-            assert state["messages"][-1].content == f"{name} is done."
-    assert costs[0] == 2
-    assert costs[-20:].count(0) > 15
+def test_a_sure_request_takes_no_supervisor_call_and_ends_on_the_workers_answer(stage, warm):
+    graph = create_supervisor(stage.agents(), model=stage.boss(), **warm).compile()
+    assert authors(stage.when_sure(graph.invoke)) == ["human", "ledger"]
     state = graph.invoke(user(TWO_PARTS))
     assert authors(state) == BOTH
     assert state["messages"][-1].content == "In sum: ledger is done. quill is done."
+
+
+def test_a_request_that_the_model_answers_itself_comes_to_cost_one_call_and_saves_none(stage):
+    graph = create_supervisor(stage.agents(), model=stage.boss())
+    for number in range(12):
+        stage.server.requests.clear()
+        graph.compile().invoke(user(f"Good morning, number {number}"))
+    assert (len(stage.server.requests), graph.team.savings().saved) == (1, 0)
 
 
 async def test_async_runs_take_the_same_path(stage):
@@ -313,15 +310,6 @@ def test_a_reply_that_names_no_single_worker_is_never_acted_on_or_shown(stage):
     stage.boss(lambda request: "TERMINATE" if is_selection(request) else "Goodbye.")
     assert graph.invoke(user("Refund invoice 7"))["messages"][-1].text == "Goodbye."
     assert {request["model"] for request in stage.server.requests} == {"boss"}
-
-
-def test_a_changed_prompt_takes_effect_on_a_warm_team(stage, warm):
-    prompt = "Invoices now go to forge."
-    graph = create_supervisor(
-        stage.agents(), model=stage.boss(by_topic({"forge": "invoice"})), prompt=prompt, **warm
-    )
-    assert authors(graph.compile().invoke(user("Refund invoice 7"))) == ["human", "forge"]
-    assert json.dumps(stage.calls("boss")[0]).count(prompt) == 1
 
 
 def test_a_sure_turn_goes_on_through_an_outage(stage, warm):

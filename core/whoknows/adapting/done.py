@@ -31,9 +31,7 @@ def tools_done(chat: Chat, start: int = 0) -> frozenset[str]:
             continue
         [result] = read_transcript([message], ())
         if not result.failed:
-            call = call_behind(chat, index)
-            names = [call] if call else calls_before(chat, index)
-            done |= {name_of(each) + _verdict(result.text) for each in names or [message]}
+            done |= {name + _verdict(result.text) for name in _tools_behind(chat, index, message)}
     return frozenset(done)
 
 
@@ -51,8 +49,13 @@ def call_behind(chat: Chat, index: int) -> Mapping[str, Any] | None:
     return next((call for call in calls_before(chat, index) if wanted and call.get("id") == wanted), None)
 
 
-def name_of(call: Mapping[str, Any]) -> str:
-    return str(call.get("function", call).get("name") or "")
+def _tools_behind(chat: Chat, index: int, result: Mapping[str, Any]) -> list[str]:
+    """The tool that a result names as its `tool`, or else whose call it answers, or else all that it may."""
+    if tool := result.get("tool"):
+        return [tool]
+    call = call_behind(chat, index)
+    calls = [call] if call else calls_before(chat, index) or [result]
+    return [str(each.get("function", each).get("name") or "") for each in calls]
 
 
 def _verdict(text: str) -> str:

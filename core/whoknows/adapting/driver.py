@@ -44,6 +44,9 @@ log = logging.getLogger("whoknows")
 DECISION_KEY = "whoknows_decision"
 """In the metadata of a host's result: the `id` of the decision that led to it."""
 
+_GREETING = 24
+"""The length up to which a message with no number in it is taken for a mere greeting."""
+
 When = Callable[[Any], object]
 """Takes the host's state. Where it returns something false, the model is asked."""
 TaskWriter = Callable[[Any], str | None]
@@ -189,11 +192,12 @@ class Driver:
         """As `choose`, without blocking the event loop."""
         return await arun(self.choosing(call))
 
-    def choosing(self, given: Call) -> Steps[Outcome]:
-        """As `choose`, in steps."""
+    def choosing(self, given: Call, postscript: str = "") -> Steps[Outcome]:
+        """As `choose`, in steps. `postscript` is added to the question."""
         if given.selector or self.team.selector:
             opened = yield from self.opening(given)
-            return opened.sure or (yield from call(opened.ask, opened.aask))
+            prompt = opened.question.prompt + postscript if opened.question else None
+            return (yield from call(opened.ask, opened.aask, None, prompt))
         if self._when:
             raise UsageError("`when` says when to ask the model, so it needs one.")
         opened, terms = self._prepare(given)
@@ -418,10 +422,14 @@ def _latest_first(chat: Chat) -> Iterator[Any]:
 
 
 def _is_gathering(call: Call) -> bool:
-    """Whether the user's message before this one went to no member. The model is then collecting a task."""
-    for message in list(_latest_first(call.messages))[1:]:
+    """Whether the user's previous message told the model something that went to no member and no tool.
+
+    The model is then collecting a task, of which the last message is only the end.
+    """
+    for message in call.earlier:
         if message.get("role") == "user":
-            return True
-        if message.get("name") in call.takes_task or message.get("name") in (call.candidates or ()):
+            text = text_in(message.get("content"))
+            return len(text) > _GREETING or any(map(str.isdigit, text))
+        if message.get("role") == "tool" or message.get("name") in call.takes_task:
             return False
     return False
