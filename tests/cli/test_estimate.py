@@ -12,7 +12,8 @@ from crewai import LLM, Agent, Crew, Process, Task
 from typer.testing import CliRunner
 
 from chat import MEMBERS, requests
-from cli.routers import REPLY, SPECIALISTS, Traffic, stock_supervisor, supervised
+from cli.routers import stock_supervisor, supervised
+from cli.traffic import REPLY, SPECIALISTS, Traffic
 from whoknows import Team
 from whoknows_autogen import selector_func
 from whoknows_cli import app

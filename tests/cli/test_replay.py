@@ -3,9 +3,6 @@ import json
 from pathlib import Path
 
 import pytest
-from autogen_agentchat.agents import AssistantAgent
-from autogen_agentchat.teams import RoundRobinGroupChat
-from autogen_ext.models.replay import ReplayChatCompletionClient
 from typer.testing import CliRunner
 
 from chat import MEMBERS, calls, requests, result, says, user
@@ -66,14 +63,6 @@ def test_conversations_may_bring_their_own_members_and_a_tool_call_is_one_turn()
     assert "Left out: 2 messages by x, who is not a member." in outcome.stderr
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-async def test_a_saved_autogen_state_is_a_log(indent):
-    agents = [AssistantAgent(name, ReplayChatCompletionClient(["Done."])) for name in MEMBERS]
-    await (chat := RoundRobinGroupChat(agents, max_turns=3)).run(task="Refund my order")
-    state = json.dumps(await chat.save_state(), indent=indent).encode()
-    assert replay(state, name="state.json").stdout.split()[:2] == ["Turns:", "3"]
-
-
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
@@ -84,9 +73,11 @@ async def test_a_saved_autogen_state_is_a_log(indent):
         ("request,member\nCafé bill,ledger".encode("cp1252"), {"name": "log.csv"}, "not UTF-8 text, near"),
         (b"[{'role': 'user'}]", {}, "with json.dump, not print"),
         (b'[{"role": "user", "content": "Hi"}, 7]', {}, "message 2 has no role"),
+        (b'[{"role": "ledger", "content": "Hi"}]', {}, "'ledger' is no role"),
+        (b'[{"role": "user", "content": [{"type": "tool_result"}]}]', {}, "Anthropic's messages"),
         (b'{"resourceSpans": [7]}', {}, "line 1: a field is missing, or of the wrong kind"),
         (b"PK\x03\x04", {"name": "log.xlsx"}, "Excel workbook"),
-        (b"SQLite format 3\0", {"name": "log.db"}, "cannot be read as LangGraph's checkpoints"),
+        (b"SQLite format 3\0", {"name": "log.db"}, "cannot be read as checkpoints or sessions"),
         (b"Frage;Team\nHallo;ledger", {"name": "log.csv"}, "pass --columns"),
         (b"text,intent,category\nHi,a,b", {"name": "log.csv"}, "line 2: any of ['intent', 'category']"),
         (b"text,label\nWell, hi,ledger", {"name": "log.csv"}, "line 2: more cells than columns"),

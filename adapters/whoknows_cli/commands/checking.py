@@ -8,8 +8,7 @@ from typing import Any, Literal
 from whoknows import Decision, Member, Team, UsageError
 from whoknows.adapting import FINISH
 from whoknows_cli.commands.stored import reopen, stored_rosters
-from whoknows_cli.logs import Conversation, find_turns, read_chats
-from whoknows_cli.logs.messages import Chat, Entry
+from whoknows_cli.logs import Conversation, find_turns, labelled, read_chats
 
 Cases = str | os.PathLike[str] | Mapping[str, str]
 """A file in any format that `whoknows replay` reads, or the expected member by request."""
@@ -90,12 +89,12 @@ def run_check(
     given = Member.roster(members) if members else ()
     name, stored = _find_team(store, name, given)
     if isinstance(cases, Mapping):
-        chats = [Chat((Entry("user", text), Entry("assistant", name=each))) for text, each in cases.items()]
+        chats = [labelled(request, member) for request, member in cases.items()]
     else:
         chats = read_chats([os.fspath(cases)], columns)
     log = find_turns(chats, roster := given or stored)
     # A check that skipped cases in silence would pass for the wrong reason.
-    if lost := [f"{count:,} {what}" for what, count in log.left_out.items() if not what.startswith("system")]:
+    if lost := [f"{count:,} {what}" for what, count in log.remarks.left_out.items()]:
         names = [member.name for member in roster]
         raise UsageError(f"Some cases cannot be checked: {'; '.join(lost[:5])}. The members are {names}.")
     if not log.conversations:

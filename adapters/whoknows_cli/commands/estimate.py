@@ -1,13 +1,13 @@
 """Takes a team through a log, to see which of its router's calls the team would have saved."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from whoknows import Decision, Member, Team, Translated
-from whoknows.adapting import FINISH
+from whoknows import Member, Team, Translated
+from whoknows.adapting import FINISH, Call, Driver, Pick, tools_done
 from whoknows_cli.logs import Conversation, Log, Rules, Turn
 
 
@@ -34,19 +34,23 @@ def play(log: Log, open_team: Callable[[Sequence[Member]], Team], *, learn: bool
         open_team: Makes the team for a roster.
         learn: Whether to teach the picks that were not heard, once they can no longer flatter the estimate.
     """
-    unheard: list[tuple[Conversation, Turn]] = []
+    given_tasks = {turn.pick for each in log.conversations for turn in each.turns if turn.arguments}
     for roster, run in groupby(log.conversations, lambda each: each.members):
         with open_team(roster) as team:
+            driver, unheard = Driver(team), []
             for conversation in run:
-                for turn in conversation.turns:
-                    yield (replayed := _decide(team, conversation, turn, log.rules))
-                    if learn and replayed.chosen and replayed.had_choice and turn.pick != FINISH:
-                        unheard.append((conversation, turn))
+                for turn, call in _calls(conversation, log.rules, given_tasks):
+                    if len(call.candidates or ()) + call.can_finish < 2:
+                        yield Replayed(turn.pick, turn.pick, had_choice=False)
+                    elif sure := (opened := driver.open(call)).sure:
+                        yield Replayed(turn.pick, sure.member or FINISH)
+                        unheard += [(opened, turn.pick)] if learn and turn.pick != FINISH else []
+                    else:
+                        opened.learn(_pick(turn))
+                        yield Replayed(turn.pick, None)
                 team.observe(conversation.messages, conversation=conversation.id)
-    for roster, picks in groupby(unheard, lambda each: each[0].members):
-        with open_team(roster) as team:
-            for conversation, turn in picks:
-                team.teach(_before(conversation, turn), turn.pick, conversation=conversation.id)
+            for opened, pick in unheard:
+                team.teach(opened.call.messages, pick, conversation=opened.call.conversation)
 
 
 def is_sorted(conversations: Sequence[Conversation]) -> bool:
@@ -76,24 +80,35 @@ def _counts(turns: Sequence[Replayed]) -> dict[str, Any]:
     }
 
 
-def _decide(team: Team, conversation: Conversation, turn: Turn, rules: Rules) -> Replayed:
-    eligible = [each.name for each in conversation.members if rules.repeats or each.name != turn.previous]
-    if len(eligible) + turn.can_finish < 2:
-        return Replayed(turn.pick, turn.pick, had_choice=False)
-    outcome = team.begin(
-        _before(conversation, turn),
-        conversation=conversation.id,
-        candidates=eligible,
-        can_finish=turn.can_finish,
-        whole=rules.whole,
-    )
-    if isinstance(outcome, Decision):
-        return Replayed(turn.pick, outcome.member or (None if turn.needs_answer else FINISH))
-    if turn.pick in outcome.choices:
-        outcome.answer(turn.pick, stands=True)
-    return Replayed(turn.pick, None)
+def _calls(conversation: Conversation, rules: Rules, given_tasks: Set[str]) -> Iterator[tuple[Turn, Call]]:
+    """Each turn, with the call that an adapter would have brought to its driver."""
+    names = [member.name for member in conversation.members]
+    done, read = frozenset[str](), 0
+    for turn in conversation.turns:
+        history = _first(conversation.history, turn.read)
+        done, read = done | tools_done(history, read), turn.read
+        call = Call(
+            messages=_first(conversation.messages, turn.seen),
+            conversation=conversation.id,
+            candidates=[name for name in names if rules.repeats or name != turn.previous],
+            can_finish=turn.can_finish,
+            whole=rules.whole,
+            prompt=rules.prompt,
+            history=history,
+            done=done,
+            needs_model=[FINISH] if turn.needs_answer else [],
+            takes_task=[name for name in names if name in given_tasks],
+        )
+        yield turn, call
 
 
-def _before(conversation: Conversation, turn: Turn) -> Translated:
+def _pick(turn: Turn) -> Pick:
+    match turn.arguments:
+        case [str(task)]:
+            return Pick(turn.pick, task=task, stands=True)
+    return Pick(turn.pick, needs_model=bool(turn.arguments), stands=True)
+
+
+def _first(messages: Sequence[dict[str, Any]], count: int) -> Translated:
     """A view, since a copy for each turn would make a long conversation slow."""
-    return Translated(range(turn.seen), conversation.messages.__getitem__)
+    return Translated(range(count), messages.__getitem__)

@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -23,13 +22,14 @@ if TYPE_CHECKING:
     from whoknows_cli.logs import Log
 
 _MOST_LINES = 10
+_MOST_NAMES = 20
 
 
 def replay(
     logs: Annotated[
         list[str],
         typer.Argument(
-            help="Messages, saved states, checkpoints, traces, or a table of requests and labels."
+            help="Messages, saved states, checkpoints, sessions, traces, or a table of requests and labels."
         ),
     ],
     members: MembersFile = None,
@@ -38,9 +38,12 @@ def replay(
     store: Store = None,
     tolerance: Tolerance = None,
     instructions: Annotated[str | None, typer.Option(help="As the team's option.")] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(help="A file with your router's prompt, for --learn.")
+    ] = None,
     encoder: EncoderName = None,
     columns: ColumnNames = None,
-    supervisor: Annotated[str | None, typer.Option(help="The name under which the router writes.")] = None,
+    supervisor: Annotated[str | None, typer.Option(help="The agent or the node that routes.")] = None,
     finish: Annotated[
         bool | None, typer.Option(show_default="as the log shows", help="The router also ends each request.")
     ] = None,
@@ -55,12 +58,13 @@ def replay(
     from rich.progress import track
 
     from whoknows_cli.commands.estimate import is_sorted, play, summarise
-    from whoknows_cli.logs import Rules, find_turns, read_chats, read_members
+    from whoknows_cli.logs import Rules, find_turns, read_chats, read_members, read_text
 
     with plain_errors(), ExitStack() as stack:
         # All is read first, so that a broken line cannot leave half of a log learned.
-        roster, chats = read_members(members) if members else (), read_chats(logs, split_columns(columns))
-        rules = Rules(supervisor, finish, repeats)
+        roster = read_members(members) if members else ()
+        chats = read_chats(logs, split_columns(columns), supervisor)
+        rules = Rules(supervisor, finish, repeats, prompt=read_text(prompt) if prompt else "")
         log = find_turns(chats, roster, rules)
         _check(log)
         name = name or _default_name(log)
@@ -89,8 +93,8 @@ def replay(
                 playing, "Replaying", total, console=console, transient=True, disable=not console.is_terminal
             )
         )
-    forced = Counter("turns on which only one member could speak" for turn in turns if not turn.had_choice)
-    log = replace(log, left_out=log.left_out + forced)
+    forced = ("turns on which only one member could speak" for turn in turns if not turn.had_choice)
+    log.remarks.left_out.update(forced)
     report = summarise([turn for turn in turns if turn.had_choice]) | _about(log) | {"shuffled": shuffled}
     if as_json:
         typer.echo(json.dumps(report))
@@ -113,9 +117,13 @@ def _default_name(log: "Log") -> str:
 
 def _check(log: "Log") -> None:
     if not log.conversations:
-        causes = "".join(f" Left out: {count:,} {what}." for what, count in log.left_out.most_common(3))
-        raise UsageError(f"There is no turn to replay: no member answers a request.{causes}")
-    if not log.rules.whole and all(len(each.members) < 2 for each in log.conversations):
+        commonest = log.remarks.left_out.most_common(3)
+        causes = "".join(f" Left out: {count:,} {what}." for what, count in commonest)
+        raise UsageError(
+            f"There is no turn to replay: no router picks a member for a request.{causes} "
+            "If one does, name its members or its subagents' tools with --members, or it with --supervisor."
+        )
+    if all(len(each.members) + bool(log.rules.finish) < 2 for each in log.conversations):
         only = log.conversations[0].members[0].name
         raise UsageError(f"There is nothing to choose: {only} is the only member. Pass --members FILE.")
 
@@ -124,16 +132,26 @@ def _about(log: "Log") -> dict[str, Any]:
     return {
         "conversations": len(log.conversations),
         "members": sorted({member.name for each in log.conversations for member in each.members}),
-        "finish": bool(log.rules.finish or log.rules.whole),
+        "router": log.rules.router or None,
+        "finish": bool(log.rules.finish),
         "repeats": log.rules.repeats,
-        "left_out": dict(log.left_out.most_common()),
+        "left_out": dict(log.remarks.left_out.most_common()),
+        "respelled": log.remarks.respelled,
+        "other_calls": log.remarks.other_calls,
     }
 
 
 def _notes(report: dict[str, Any]) -> list[str]:
     names = report["members"]
-    shown = ", ".join(names[:20]) + f" and {len(names) - 20} more" * (len(names) > 20)
+    shown = ", ".join(names[:_MOST_NAMES])
+    if len(names) > _MOST_NAMES:
+        shown += f" and {len(names) - _MOST_NAMES} more"
     notes = [f"Read {report['conversations']:,} conversations among {shown}."]
+    if report["router"]:
+        notes.append(f"The router is {report['router']}. If it is another, pass --supervisor NAME.")
+    if report["other_calls"]:
+        notes.append(f"It made {report['other_calls']:,} more calls to read results. Those are never saved.")
+    notes += _shortened([f"Took {name!r} for {member}." for name, member in report["respelled"].items()])
     if report["shuffled"]:
         notes.append("The log is sorted by member, as traffic never is, so it was shuffled.")
     if not report["repeats"]:
@@ -162,9 +180,10 @@ def _lines(report: dict[str, Any]) -> list[str]:
         f"{each['turns']:7,}  the log has {each['logged']}, whoknows chose {each['chosen']}"
         for each in report["disagreements"]
     ]
-    return lines + ["Disagreements:"] * bool(pairs) + _shortened(pairs)
+    return [*lines, "Disagreements:", *_shortened(pairs)] if pairs else lines
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + [f"... and {more:,} more, which --json lists."] * (more > 0)
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[:_MOST_LINES], f"... and {len(lines) - _MOST_LINES:,} more, which --json lists."]

@@ -10,7 +10,7 @@ import yaml
 
 from whoknows import Member, UsageError
 from whoknows.adapting import fold_case
-from whoknows_cli.logs.files import LARGEST_DOCUMENT, open_text, parse_json
+from whoknows_cli.logs.files import parse_json, read_text
 
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
@@ -21,8 +21,7 @@ def read_members(path: Path) -> tuple[Member, ...]:
     Raises:
         UsageError: The file is none of these, or two names clash.
     """
-    with open_text(path) as file:
-        text = file.read(LARGEST_DOCUMENT)
+    text = read_text(path)
     if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
         documents = [document for _, document in parse_json(text, path)]
     else:
@@ -94,7 +93,7 @@ def _member(key: Any, fields: Any) -> Member:
 @lru_cache(maxsize=4096)
 def spelling(name: str) -> str:
     """What stays the same when a name is typed by hand, quoted by a model, or made part of a tool's."""
-    return re.sub(r"""[\s_"'\[\]-]+""", "", fold_case(name))
+    return re.sub(r"""[\s_"'\[\]-]+""", "", fold_case(name)).rstrip(".,;:") or name
 
 
 class Names:
@@ -110,8 +109,13 @@ class Names:
             if _PLACEHOLDER.search(name)
         }
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def of(members: tuple[Member, ...]) -> "Names":
+        return Names(member.name for member in members)
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
 
     def find(self, name: str | None) -> str | None:
         if name is None or name in self._names:

@@ -1,100 +1,120 @@
-"""Works out who is who in a log: the person, the members, and the supervisor that routes among them."""
+"""Works out who is who in a log: the person, the router and the members."""
 
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
+from whoknows import Member, UsageError
+from whoknows_cli.logs.chats import Call, Chat, Message
 from whoknows_cli.logs.members import Names, spelling
-from whoknows_cli.logs.messages import Call, Chat, Entry, label
-
-_TRANSFER = re.compile(r"(?:transfer|hand_?off|delegate|assign)_(back_)?to_(.+)", re.IGNORECASE)
-_COWORKER = ("coworker", "co_worker", "subagent_type")
-_SUBAGENT_TOOL = re.compile(r"^(?:ask|call)_")
-_PEOPLE = ("user", "human", "customer")
-_SUPERVISOR = "supervisor"
 
 
-def transfers(entry: Entry, *, back: bool = False) -> list[str]:
-    """To whom a message passes the conversation, or with `back`, returns it."""
-    matches = ((call, _TRANSFER.fullmatch(call.name)) for call in entry.calls)
-    # One tool may serve for all targets, as `transfer_to_agent(agent_name)` does.
-    named = [
-        label(_arguments(call), "agent_name") or match[2]
-        for call, match in matches
-        if match and bool(match[1]) == back and not _arguments(call).keys() & _COWORKER
-    ]
-    return named or ([entry.handoff] if entry.handoff and not back else [])
-
-
-def coworker(call: Call, members: Names) -> str | None:
-    """To whom a tool call gives a task, if it is of the kind whose result is that member's answer."""
-    name = next(filter(None, map(_arguments(call).get, _COWORKER)), None)
-    if isinstance(name, dict):  # Models sometimes wrap an argument as its schema is, or in a list.
-        name = name.get("description")
-    elif isinstance(name, list):
-        name = name[0]
-    if isinstance(name, str):
-        return members.find(name) or " ".join(name.split())
-    return members.find(call.name) or members.find(_SUBAGENT_TOOL.sub("", call.name))
-
-
-def with_roles(chat: Chat, members: Names | None) -> Chat:
+def with_roles(chat: Chat, members: Names) -> Chat:
     """The chat with the role `user` on a person's messages only.
 
-    Classic AutoGen and many graphs give that role to members, and AutoGen gives `assistant` to whoever
-    kept the log, who may be the person. With no `members`, all but the one who opens are taken for members.
+    Classic AutoGen and many graphs give that role to members too, so that it has more names than the
+    opener's. There the first message is the request, whoever wrote it, and later names are members'.
     """
-    spoken = [entry for entry in chat.entries if entry.role in ("user", "assistant")]
-    opener = spoken[0] if spoken else None
-    others = any(each.role == "user" and each.name and each.name != spoken[0].name for each in spoken)
-    if opener and opener.role == "assistant" and not (others and opener.name):
-        opener = None
+    spoken = [each for each in chat.messages if each.role in ("user", "assistant")]
+    if chat.picks or not spoken:
+        return chat
+    opener = spoken[0]
+    others = {each.name for each in spoken if each.role == "user"} - {opener.name, None, "user"}
+    is_classic = bool(others) and bool(opener.name or opener.role == "user")
 
-    def settled(entry: Entry) -> Entry:
-        if entry is opener:
-            return replace(entry, role="user")
-        if entry.role not in ("user", "assistant") or not entry.name:
-            return entry
-        if members and members.find(entry.name):
-            return replace(entry, role="assistant")
-        if opener and entry.name == opener.name:
-            return replace(entry, role="user")
-        return entry if members or entry.name.casefold() in _PEOPLE else replace(entry, role="assistant")
+    def settled(message: Message) -> Message:
+        if message is opener:
+            return replace(message, role="user") if is_classic else message
+        if message.role not in ("user", "assistant") or not message.name:
+            return message
+        if members.find(message.name) or (is_classic and not members and message.name != "user"):
+            return replace(message, role="assistant")
+        return replace(message, role="user") if is_classic and message.name == opener.name else message
 
-    return replace(chat, entries=tuple(map(settled, chat.entries)))
-
-
-def supervisors(chats: Sequence[Chat], members: Names) -> set[str]:
-    """The spellings of those who hand work out and are never handed any. "" stands for one with no name."""
-    entries = list(_spoken(chats))
-    givers = {spelling(entry.name or "") for entry in entries if transfers(entry) and not entry.handoff}
-    givers |= {spelling(name) for entry in entries for name in transfers(entry, back=True)}
-    casts = ({spelling(entry.name or "") for entry in _spoken([chat])} for chat in chats)
-    if not members.find(_SUPERVISOR) and any(cast > {_SUPERVISOR} for cast in casts):
-        givers.add(_SUPERVISOR)
-    return givers - {spelling(name) for entry in entries for name in transfers(entry)}
+    return replace(chat, messages=tuple(map(settled, chat.messages)), asks_after_tools=is_classic)
 
 
-def delegations(chats: Sequence[Chat], members: Names) -> list[str]:
-    """The coworkers to whom a manager, who is not a member, gives tasks by a tool."""
-    calls = (call for entry in _spoken(chats) if not members.find(entry.name) for call in entry.calls)
-    return list(filter(None, (coworker(call, members) for call in calls)))
+def called(call: Call, subagents: Mapping[str, str], members: Names) -> str | None:
+    """The name of the agent that a call goes to. None for an ordinary tool."""
+    if call.target:
+        return call.target
+    for name in (call.name, subagents.get(call.name), call.name.removeprefix("ask_").removeprefix("call_")):
+        if members.find(name):
+            return name
+    return subagents.get(call.name)
 
 
-def speakers(chats: Sequence[Chat], without: Collection[str]) -> list[str]:
-    """All who speak or are handed work, in their first spelling, but for the spellings in `without`."""
-    named = delegations(chats, Names(())) or [
-        *(entry.name for entry in _spoken(chats) if entry.name),
-        *(name for entry in _spoken(chats) for name in transfers(entry)),
+def find_router(chats: Sequence[Chat], subagents: Mapping[str, str]) -> str | None:
+    """The one that the readers name, or else whoever is most often first to reply, if it calls on agents.
+
+    It is "" if it has no name, and None if there is no such agent.
+    """
+    if named := Counter(chat.router for chat in chats if chat.router):
+        return named.most_common(1)[0][0]
+    chats = [chat for chat in chats if chat.picks != "speakers"]
+    callers = {
+        each.name or ""
+        for chat, members in ((chat, Names.of(chat.members)) for chat in chats)
+        for each in replies(chat)
+        if any(called(call, subagents, members) for call in each.calls)
+    }
+    first = Counter(reply.name or "" for chat in chats if (reply := next(replies(chat), None)))
+    # A run may start at the member that answered last. Who is only ever called on is no candidate.
+    targets = {spelling(name) for chat in chats for each in replies(chat) for name in each.transfers}
+    openers = [name for name, _ in first.most_common() if name in callers or spelling(name) not in targets]
+    return openers[0] if openers and openers[0] in callers else None
+
+
+def with_picks(chats: Sequence[Chat], router: str | None) -> list[Chat]:
+    """Settle how picks show in the bare lists of messages."""
+    if router is None:
+        return [replace(chat, picks=chat.picks or "speakers") for chat in chats]
+    said = (each for chat in chats for each in replies(chat))
+    if any(each.transfers or (each.calls and each.name in (None, router)) for each in said):
+        return [replace(chat, picks=chat.picks or "calls") for chat in chats]
+    return [
+        chat if chat.picks else replace(chat, messages=tuple(_transferred(chat, router)), picks="calls")
+        for chat in chats
     ]
-    first = {spelling(name): " ".join(name.split()) for name in reversed(named)}
-    return sorted(name for key, name in first.items() if key not in without)
 
 
-def _arguments(call: Call) -> dict[str, Any]:
-    return call.arguments if isinstance(call.arguments, dict) else {}
+def _transferred(chat: Chat, router: str) -> Iterator[Message]:
+    """A supervisor may keep its transfers out of the messages. Then each new speaker was its pick."""
+    speaker = None
+    for each in chat.messages:
+        if each.role == "assistant" and each.name not in (None, speaker, router):
+            yield Message("assistant", name=router, handoff=each.name)
+        speaker = speaker if each.role == "tool" else each.name
+        yield each
 
 
-def _spoken(chats: Sequence[Chat]) -> Iterator[Entry]:
-    return (entry for chat in chats for entry in chat.entries if entry.role == "assistant")
+def find_members(
+    chats: Sequence[Chat], subagents: Mapping[str, str], routers: set[str]
+) -> tuple[Member, ...]:
+    """All whom the router calls on, or all who speak in a group chat, each in its commonest spelling.
+
+    Raises:
+        UsageError: The names cannot be those of one team.
+    """
+    picked: list[str | None] = []
+    for chat in chats:
+        for each in replies(chat):
+            if chat.picks == "speakers":
+                picked.append(each.name)
+            elif spelling(each.name or "") in routers:
+                picked += [each.handoff, *(called(call, subagents, Names.of(())) for call in each.calls)]
+    # An agent's own name is better than what the name of its tool has made of it.
+    speakers = Counter(each.name for chat in chats for each in replies(chat))
+    usual: dict[str, str] = {}
+    for name, _ in (*speakers.most_common(), *Counter(picked).most_common()):
+        if name:
+            usual.setdefault(spelling(name), " ".join(name.split()))
+    names = sorted(usual[key] for key in {spelling(name) for name in picked if name} - routers)
+    try:
+        return Member.roster(map(Member, names)) if names else ()
+    except UsageError as error:
+        raise UsageError(f"The log's speakers cannot be one team. {error} Or pass --members FILE.") from error
+
+
+def replies(chat: Chat) -> Iterator[Message]:
+    return (each for each in chat.messages if each.role == "assistant")

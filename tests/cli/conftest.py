@@ -1,0 +1,1 @@
+from cli.traffic import tracing  # noqa: F401
