@@ -84,9 +84,8 @@ class Tracing:
             seen = self._unfinished.setdefault(change["taskId"], _Unfinished())
             seen.changes.append(change)
             if request:
-                seen.parent = trace.set_span_in_context(
-                    NonRecordingSpan(request.get_span_context()), Context()
-                )
+                link = NonRecordingSpan(request.get_span_context())  # It holds only the ids.
+                seen.parent = trace.set_span_in_context(link, Context())
             if change["state"] == "queued":
                 return
             del self._unfinished[change["taskId"]]
@@ -120,10 +119,11 @@ def _end(span: Span, task: Event, at: int | None = None) -> None:
 
 
 def _attributes(event: Event) -> dict[str, Any]:
-    facts = {name: event[key] for key, name in _ATTRIBUTES.items() if event.get(key) is not None}
-    costs = {name: event[key] for key, name in _COSTS.items() if event.get(key)}
-    agent = event.get("member") or event.get("target")
-    return facts | costs | ({"gen_ai.agent.name": agent} if agent else {})
+    attributes = {name: event[key] for key, name in _ATTRIBUTES.items() if event.get(key) is not None}
+    attributes |= {name: event[key] for key, name in _COSTS.items() if event.get(key)}
+    if agent := event.get("member") or event.get("target"):
+        attributes["gen_ai.agent.name"] = agent
+    return attributes
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -8,9 +8,8 @@ if not (find_spec("pytest") and find_spec("time_machine")):
     )
 
 from whoknows.adapting import NoEncoder
-from whoknows_testing.clock import FakeClock, whoknows_clock
+from whoknows_testing.fixtures import FakeClock, whoknows_clock, whoknows_store
 from whoknows_testing.routing import assert_routes
 from whoknows_testing.selector import ScriptedSelector
-from whoknows_testing.store import whoknows_store
 
 __all__ = ["FakeClock", "NoEncoder", "ScriptedSelector", "assert_routes", "whoknows_clock", "whoknows_store"]

@@ -36,7 +36,7 @@ def writer(request):
 def model(model_server, monkeypatch):
     """The options that name the model."""
     Path("members.json").write_text(json.dumps(MEMBERS))
-    monkeypatch.setattr("whoknows_cli.commands.warm_up._PAUSES", (0, 0))
+    monkeypatch.setattr("whoknows.routing.rate_limits.FIRST_PAUSE", 0.01)
     monkeypatch.setenv("MODEL_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-another-server")
     model_server.script = writer
@@ -118,9 +118,17 @@ def test_failures_name_their_cause_and_never_the_key(model, model_server):
     assert "['sales', 'support']" in failure(*model)
 
 
-def test_a_terminal_shows_a_progress_bar(model):
+WITHOUT_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["mcp", "openai", "psutil"]))
+from whoknows_cli.__main__ import main
+main()
+"""
+
+
+def test_a_terminal_shows_a_progress_bar_and_no_extra_is_needed(model):
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "whoknows_cli", "warm-up", *model, *NEW]
+    command = [sys.executable, "-c", WITHOUT_EXTRAS, "warm-up", *model, *NEW]
     shown = b""
     with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(terminal)

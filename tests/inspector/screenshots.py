@@ -14,7 +14,7 @@ from inspector.scenes import ARABIC, CROWD, teach_crowd
 from whoknows import Reply, Team
 from whoknows.inspection import Inspection
 from whoknows.queue import Queue, SourceTurn, Target
-from whoknows_cli.demo.requests import MEMBERS, make_requests
+from whoknows_cli.demo.help_desk import MEMBERS, make_requests
 
 FOLDER = Path(__file__).parents[2] / "dist" / "screenshots"
 SIZES = {"": {"width": 1280, "height": 860}, "-phone": {"width": 375, "height": 720}}

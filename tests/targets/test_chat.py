@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from model_server import Handler
+from whoknows_cli.model_server import is_this_machine
 from whoknows_cli.targets import Settings, TaskOptions, chat, check_availability
 
 
@@ -74,7 +75,7 @@ def test_a_server_gets_its_own_key_and_no_other(bench, server, monkeypatch):
     ],
 )
 def test_every_name_for_this_machine_is_kept_from_a_proxy(host, is_local):
-    assert chat._is_this_machine(host) is is_local
+    assert is_this_machine(host) is is_local
 
 
 async def test_an_address_that_the_client_refuses_is_that_targets_problem():

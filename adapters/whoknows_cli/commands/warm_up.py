@@ -14,7 +14,6 @@ from whoknows_cli.commands.options import MembersFile
 from whoknows_cli.commands.stored import stored_rosters
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
-_PAUSES = (1, 4)  # seconds, before each further try of a request that the server did not take
 _NOT_IN_FILE = (
     "The file has none, or they were written from another description or other instructions. "
     "Pass --base-url and --model to write them."
@@ -63,7 +62,8 @@ def warm_up(
             done = team.warm_up(
                 file, selector=selector, progress=lambda at, of: bar.update(task, completed=at, total=of)
             )
-    typer.echo(harmless(f"{team.name} has {done.examples:,} examples{f', also in {file}' if file else ''}."))
+    also = f", also in {file}" if file else ""
+    typer.echo(harmless(f"{team.name} has {done.examples:,} examples{also}."))
     typer.echo(
         f"Model calls: {done.calls}. Tokens: {done.input_tokens:,} in, {done.output_tokens:,} out. "
         f"Lost batches: {len(done.failed)}."
@@ -93,38 +93,25 @@ def _open_team(
         case [] | [_] if members:
             given = {key: value for key, value in options.items() if value is not None}
             return Team(members, name=name, store=store, encoder=load_encoder(encoder), **given)
-    stored = f", or one of the store's teams with --name: {list(rosters)[:20]}" * bool(rosters)
+    stored = f", or one of the store's teams with --name: {list(rosters)[:20]}" if rosters else ""
     raise UsageError(f"Give a new team's --members{stored}.")
 
 
 def _selector(
     url: str, model: str, variable: str | None, timeout: float
 ) -> Callable[[str], Awaitable[Reply]]:
-    from pydantic import ValidationError
-
-    from whoknows.queue import NotSubmitted
-    from whoknows_cli.targets import KeyMask, Settings
-    from whoknows_cli.targets.chat import complete
+    from whoknows_cli.model_server import ModelServer, check_url, check_variable  # It loads an HTTP library.
 
     try:
-        settings = Settings(url=url, **dict[str, Any](api_key_env=variable) if variable else {})
-    except ValidationError as error:  # Its own text quotes the value, which may be a key.
-        raise UsageError(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
-
-    async def persist(prompt: str) -> Reply:
-        for pause in _PAUSES:
-            try:
-                return (await complete(settings, prompt, model))[0]
-            except NotSubmitted:
-                await asyncio.sleep(pause)
-        return (await complete(settings, prompt, model))[0]
+        server = ModelServer(check_url(url), variable and check_variable(variable))
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
 
     async def ask(prompt: str) -> Reply:
         try:
-            return await asyncio.wait_for(persist(prompt), timeout)
+            reply, _ = await asyncio.wait_for(server.complete(prompt, model), timeout)
         except TimeoutError:
             raise WhoknowsError(f"The model took over {timeout:g} s. Raise --timeout.") from None
-        except (NotSubmitted, WhoknowsError) as error:  # A server may quote the key that it refuses.
-            raise WhoknowsError(KeyMask([variable]).mask(str(error))) from None
+        return reply
 
     return ask

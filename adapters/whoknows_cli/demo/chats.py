@@ -17,8 +17,7 @@ from openai import OpenAIError
 from whoknows import WhoknowsError
 from whoknows_autogen import selector_func
 from whoknows_cli.commands.directory import print_directory
-from whoknows_cli.demo.requests import MEMBERS, make_requests
-from whoknows_cli.demo.script import DONE, MISTAKE, Script
+from whoknows_cli.demo.help_desk import DONE, MEMBERS, MISTAKE, Script, make_requests
 
 _ROUNDS = 5
 _ROW = "{:12}{:>8}{:>10}{:>12}{:>10}"
@@ -44,7 +43,8 @@ class Model(OpenAIChatCompletionClient):
     def __init__(self, server: Server | None, script: Callable[[str], str]) -> None:
         at = server or Server("http://127.0.0.1", "scripted", "unused")
         super().__init__(base_url=at.url, model=at.model, api_key=at.key, model_info=_PLAIN_MODEL)
-        self.calls, self._script = 0, None if server else script
+        self.calls = 0
+        self._script = None if server else script
 
     async def create(self, messages: Sequence[LLMMessage], **options: Any) -> CreateResult:
         self.calls += 1
@@ -55,7 +55,8 @@ class Model(OpenAIChatCompletionClient):
 
 
 async def compare(count: int, server: Server | None, store: str) -> None:
-    script = Script(requests := make_requests(count))
+    requests = make_requests(count)
+    script = Script(requests)
     workers = {name: Model(server, partial(script.reply, name)) for name in MEMBERS}
     stock_model, our_model = Model(server, script.select), Model(server, script.select)
     if server:
@@ -69,7 +70,7 @@ async def compare(count: int, server: Server | None, store: str) -> None:
     stock, ours = _chat(_agents(workers), stock_model), _chat(agents, our_model, selector_func=select)
 
     typer.secho(f"{'':12}{'selector calls':>18}{'wrong first picks':>22}", bold=True)
-    typer.secho(_ROW.format("requests", *("stock", "whoknows") * 2), bold=True)
+    typer.secho(_ROW.format("requests", "stock", "whoknows", "stock", "whoknows"), bold=True)
     rows = []
     for number in range(_ROUNDS):
         start, end = count * number // _ROUNDS, count * (number + 1) // _ROUNDS

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from whoknows import UsageError, WhoknowsError, hookimpl
 from whoknows.queue import Delegation, Queue, Receipt, SourceTurn
-from whoknows_cli.mcp.arguments import Arguments
 from whoknows_cli.targets import (
     EDITING,
     SESSION,
@@ -47,6 +46,47 @@ class Setup:
     def name(self) -> str:
         """Names the queue and the team. Two files may mean different programs by one target's name."""
         return f"mcp:{self.config.resolve()}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Arguments:
+    """The arguments of `delegate`. Empty text stands for one that was left out."""
+
+    task: str
+    target: str = ""
+    kind: WorkKind = "other"
+    reason: str = ""
+    model: str = ""
+    cwd: str = ""
+    files: Sequence[str] = ()
+    context: str = ""
+    then: Sequence[str] = ()
+    wants_result: bool = True
+    return_session: str = ""
+    depth: object = None
+    source_run_id: str = ""
+
+    @property
+    def steps(self) -> list[tuple[str, str]]:
+        """The target and model of each step. A model's own name may hold a colon, and a target's cannot."""
+        written = [text.strip().partition(":") for text in (self.target, *self.then)]
+        (first, its_model), *rest = [(target, model) for target, _, model in written]
+        return [(first, self.model or its_model), *rest]
+
+    @property
+    def first_target(self) -> str:
+        """As the caller wrote it, without its model."""
+        return self.steps[0][0]
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether the directory is to choose the first target."""
+        return self.first_target.casefold() == "auto"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the first target has yet to be chosen."""
+        return self.is_auto or not self.first_target
 
 
 class Caller:
@@ -104,7 +144,7 @@ class Caller:
             send: Used in place of `Queue.delegate`, to choose the first target.
 
         Returns:
-            The queue's receipt, which may be a refusal.
+            The queue's receipt, which may say that it was not accepted.
 
         Raises:
             UsageError: A path, file, kind, model or session cannot be used. Nothing is queued.
@@ -113,7 +153,9 @@ class Caller:
         task, context = self.keys.mask(arguments.task), self.keys.mask(arguments.context)
         first, *rest = (self.named(name) for name, _ in arguments.steps)
         asked = json.dumps([first, rest, task, context, options.to_options(), arguments.source_run_id])
-        turn = SourceTurn(self.name, self.thread, *filter(None, [arguments.source_run_id]))
+        turn = SourceTurn(self.name, self.thread)
+        if arguments.source_run_id:
+            turn = SourceTurn(self.name, self.thread, arguments.source_run_id)
         # What an inbox does before it has reported is part of the work that it was given.
         is_passing_on = self.is_delegated or (self.is_inbox and self.queue.is_busy(self.name))
         details: dict[str, Any] = {

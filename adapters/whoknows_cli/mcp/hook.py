@@ -7,8 +7,7 @@ from pathlib import Path
 from whoknows import UsageError
 from whoknows.queue import Reason, SourceTurn
 from whoknows_cli.mcp import replies
-from whoknows_cli.mcp.arguments import Arguments
-from whoknows_cli.mcp.caller import Caller, Setup
+from whoknows_cli.mcp.caller import Arguments, Caller, Setup
 
 
 def send_prompt(
@@ -27,7 +26,7 @@ def send_prompt(
         What to tell the user, and what to tell the model.
 
     Raises:
-        UsageError: The request was refused.
+        UsageError: The request was not accepted.
     """
     caller = Caller(setup)
     with closing(caller.queue):  # With the queue's own grace, in which an approving plugin can answer.

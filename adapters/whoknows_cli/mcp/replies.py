@@ -6,7 +6,7 @@ from typing import Any
 from whoknows.delegation import advise
 from whoknows.queue import Delegation, Job, Reason, Receipt
 from whoknows_cli.mcp.caller import Caller
-from whoknows_cli.targets import EDITING, TaskOptions
+from whoknows_cli.targets import EDITING, Availability, Settings, TaskOptions
 
 Reply = dict[str, Any]
 
@@ -45,6 +45,21 @@ def how_to_add_a_target(caller: Caller) -> str:
         "No targets are set up. The user can run `whoknows mcp --init`, or add one to "
         f"{caller.setup.config}, and then restart this server."
     )
+
+
+def describe_target(name: str, settings: Settings, availability: Availability, *, is_busy: bool) -> Reply:
+    """One row of the `targets` tool."""
+    reply = {
+        "id": name,
+        "description": settings.description,
+        "type": settings.type,
+        "cost": settings.cost,
+        "models": availability.models,
+        "kinds": settings.allowed_kinds,
+        "busy": is_busy,
+        "available": not availability.problem,
+    }
+    return reply | {"problem": availability.problem} if availability.problem else reply
 
 
 def describe_receipt(caller: Caller, receipt: Receipt, target: str | None = None) -> Reply:

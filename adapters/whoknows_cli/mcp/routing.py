@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from whoknows import Team
 from whoknows.delegation import Delegator
 from whoknows.queue import Delegation, Receipt, SourceTurn
-from whoknows_cli.mcp.arguments import Arguments
-from whoknows_cli.mcp.caller import Caller
+from whoknows_cli.mcp.caller import Arguments, Caller
 from whoknows_cli.targets import TaskOptions
 
 if TYPE_CHECKING:
@@ -29,12 +28,10 @@ class TargetRouter:
     def __init__(self, caller: Caller, encoder: "EncoderLike | None") -> None:
         self._caller = caller
         roster = {name: settings.description for name, settings in caller.targets.items()}
-        team = (
-            Team(roster, name=caller.setup.name, store=caller.setup.store, encoder=encoder)
-            if roster
-            else None
-        )
-        self._delegator = team and Delegator(team, caller.queue)
+        self._delegator: Delegator | None = None
+        if roster:
+            team = Team(roster, name=caller.setup.name, store=caller.setup.store, encoder=encoder)
+            self._delegator = Delegator(team, caller.queue)
         # Learning may first have to load the text model, and no reply should wait for that.
         self._learning = ThreadPoolExecutor(1, "whoknows-learning")
 

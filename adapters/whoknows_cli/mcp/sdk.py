@@ -94,7 +94,7 @@ def result(reply: Mapping[str, Any]) -> types.CallToolResult:
     return types.CallToolResult.model_validate({"content": content, "structuredContent": reply})
 
 
-def refusal(message: str) -> types.CallToolResult:
+def failure(message: str) -> types.CallToolResult:
     """A tool's error, which the model reads."""
     return types.CallToolResult.model_validate(
         {"content": [{"type": "text", "text": message}], "isError": True}

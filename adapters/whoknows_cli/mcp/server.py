@@ -13,11 +13,10 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from whoknows import WhoknowsError
 from whoknows_cli.mcp import replies, sdk
-from whoknows_cli.mcp.arguments import Arguments
-from whoknows_cli.mcp.caller import Caller, Setup
+from whoknows_cli.mcp.caller import Arguments, Caller, Setup
 from whoknows_cli.mcp.sdk import Call, Context
 from whoknows_cli.mcp.tools import Tools
-from whoknows_cli.targets import WorkKind, load_clients
+from whoknows_cli.targets import WorkKind
 
 if TYPE_CHECKING:
     from whoknows.adapting.encoders import EncoderLike
@@ -42,7 +41,6 @@ def serve(setup: Setup, wait: float, encoder: "EncoderLike | None" = None) -> No
         UsageError: The workspace or the encoder cannot be used.
         StoreError: The store cannot be opened.
     """
-    load_clients(setup.targets.values())
     with closing(Caller(setup)) as caller, closing(Tools(caller, wait, encoder)) as tools:
         instructions = replies.INSTRUCTIONS if caller.targets else replies.how_to_add_a_target(caller)
         server = sdk.Server("whoknows", instructions=instructions, log_level="WARNING")
@@ -88,7 +86,7 @@ def _add_tools(server: Any, tools: Tools, caller: Caller) -> None:
         except sdk.Unanswered as question:
             return question.result
         except WhoknowsError as error:
-            return sdk.refusal(caller.keys.mask(str(error)))
+            return sdk.failure(caller.keys.mask(str(error)))
 
     async def targets() -> Any:
         """List the targets, with the cost, models and kinds of each, and whether it is available or busy."""

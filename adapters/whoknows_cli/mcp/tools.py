@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from whoknows import StoreError, UsageError
 from whoknows.queue import Delegation, Reason, Receipt
 from whoknows_cli.mcp import replies
-from whoknows_cli.mcp.arguments import Arguments
-from whoknows_cli.mcp.caller import Caller
+from whoknows_cli.mcp.caller import Arguments, Caller
 from whoknows_cli.mcp.outcomes import Outcomes
 from whoknows_cli.mcp.replies import Reply
 from whoknows_cli.mcp.routing import TargetRouter
@@ -49,20 +48,12 @@ class Tools:
         caller, availability = self._caller, await self._availability()
         busy = await asyncio.to_thread(lambda: set(filter(self._queue.is_busy, caller.others)))
         listed = [
-            {
-                "id": name,
-                "description": settings.description,
-                "type": settings.type,
-                "cost": settings.cost,
-                "models": availability[name].models,
-                "kinds": settings.allowed_kinds,
-                "busy": name in busy,
-                "available": not availability[name].problem,
-            }
-            | ({"problem": availability[name].problem} if availability[name].problem else {})
+            replies.describe_target(name, settings, availability[name], is_busy=name in busy)
             for name, settings in caller.others.items()
         ]
-        return {"targets": listed} | ({} if caller.targets else {"note": replies.how_to_add_a_target(caller)})
+        if not caller.targets:
+            return {"targets": [], "note": replies.how_to_add_a_target(caller)}
+        return {"targets": listed}
 
     async def delegate(self, arguments: Arguments, call: Call) -> Reply:
         """Queue a request and wait for it. Questions to the user go through `call`."""
@@ -117,7 +108,7 @@ class Tools:
         return dict(zip(others, await asyncio.gather(*map(check_availability, others.values())), strict=True))
 
     async def _submit(self, arguments: Arguments, call: Call) -> Receipt:
-        # An open order is first sent to nobody, so that a repeat or a bad request troubles no one.
+        # With no target named, this queues nothing. It finds a repeat or a mistake before the user is asked.
         receipt = await asyncio.to_thread(self._router.submit, arguments)
         rest_is_known = all(self._caller.named(name) for name, _ in arguments.steps[1:])
         if not (arguments.is_open and rest_is_known and receipt.reason is Reason.NO_TARGET):

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -57,10 +56,10 @@ def read_config(path: Path) -> Config:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     names = list(config.targets)
-    # The first name that a team cannot have beside those before it.
-    first = bisect_left(range(len(names)), True, key=lambda last: bool(_clash(names[: last + 1])))
-    if first < len(names):
-        raise mistake(["targets", names[first]], _clash(names[: first + 1]))
+    if _clash(names):
+        for count, name in enumerate(names, 1):  # Find the first that clashes with those before it.
+            if cause := _clash(names[:count]):
+                raise mistake(["targets", name], cause)
     folder = path.resolve().parent
     targets = {name: _anchored(settings, folder) for name, settings in config.targets.items()}
     return config.model_copy(update={"targets": targets})

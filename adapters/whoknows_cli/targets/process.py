@@ -3,8 +3,9 @@
 import os
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from tempfile import TemporaryFile
@@ -12,13 +13,42 @@ from typing import IO
 
 import psutil
 
+from whoknows import WhoknowsError
 from whoknows.queue import HOPS_VARIABLE, Job, Limits
-from whoknows_cli.targets.errors import TargetError
 
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
 _MOST_OUTPUT = 4 * Limits().size  # In bytes. More than this cannot be a result that the queue would keep.
 _MOST_LOG = 256 * 2**20
 _TAIL = 4096
+
+_EVERY_PROGRAM = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_*"),
+    *("XDG_*_HOME", "XDG_*_DIR", "XDG_*_DIRS"),
+    # How an interpreter finds its libraries.
+    *("LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONHOME", "NODE_PATH", "JAVA_HOME"),
+    # Without these, work would go round the proxy that the user chose.
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    # Windows.
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERNAME", "USERPROFILE"),
+    *("HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "PROGRAMDATA", "PROGRAMFILES*", "PROCESSOR_*"),
+)
+# With the inspector's token, a program could approve work, and delegate through the webhook.
+_NO_PROGRAM = "WHOKNOWS_TOKEN"
+
+
+class TargetError(WhoknowsError):
+    """A target could not do the work. The message is for the caller, once keys are masked in it."""
+
+
+def inherited(named: Iterable[str]) -> dict[str, str]:
+    """The variables that any program needs, and those `named`, in which `*` stands for any letters."""
+    patterns = [pattern.upper() for pattern in (*_EVERY_PROGRAM, *named)]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name != _NO_PROGRAM and any(fnmatchcase(name.upper(), pattern) for pattern in patterns)
+    }
 
 
 def is_delegated() -> bool:

@@ -4,11 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from whoknows.queue import Job
-from whoknows_cli.targets.environment import inherited
-from whoknows_cli.targets.errors import TargetError
 from whoknows_cli.targets.options import EDITING, TaskOptions
 from whoknows_cli.targets.presets import PRESETS
-from whoknows_cli.targets.process import run_program
+from whoknows_cli.targets.process import TargetError, inherited, run_program
 from whoknows_cli.targets.settings import Settings
 
 
@@ -46,7 +44,7 @@ def ask_program(
 
     preset = PRESETS[str(settings.agent)]
     mode = preset.editing if may_edit else preset.reading
-    assert mode is not None, "Settings.why_not refuses such work."
+    assert mode is not None, "Settings.why_not rules out such work."
     command = [*preset.command, *preset.extras(), *mode]
     command += [f"--model={model}"] if model else []
     command += [*preset.resume, options.resume] if options.resume else []

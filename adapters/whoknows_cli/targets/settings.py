@@ -2,10 +2,10 @@
 
 import re
 from typing import Annotated, Literal, Self, get_args
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from whoknows_cli.model_server import ModelServer, check_url, check_variable
 from whoknows_cli.targets.options import EDITING, MODEL, WorkKind
 from whoknows_cli.targets.presets import PRESETS
 
@@ -29,11 +29,11 @@ class Settings(BaseModel):
 
     description: str = ""
     cost: Literal["free", "metered", "unknown"] = "unknown"
-    url: str | None = None
+    url: Annotated[str, AfterValidator(check_url)] | None = None
     command: Arguments | None = None
     agent: str | None = None
     inbox: bool = False
-    api_key_env: str | None = None
+    api_key_env: Annotated[str, AfterValidator(check_variable)] | None = None
     env: list[str] = []
     """Variables that the program gets, beyond those that every program needs. `*` stands for any letters."""
     model: Model | None = None
@@ -50,6 +50,11 @@ class Settings(BaseModel):
     def type(self) -> str:
         """Which of url, command, agent and inbox this target is."""
         return next(each for each in _TYPES if getattr(self, each))
+
+    @property
+    def server(self) -> ModelServer:
+        """The server of a target that has a `url`."""
+        return ModelServer(str(self.url), self.api_key_env)
 
     @property
     def named_models(self) -> list[str]:
@@ -78,34 +83,12 @@ class Settings(BaseModel):
             return f"has no model {model!r:.80}"
         return None
 
-    @field_validator("url")
-    @classmethod
-    def _check_url(cls, url: str) -> str:
-        try:
-            parts = urlsplit(url)
-            is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:  # Its message quotes the address, which may hold a key.
-            is_whole = False
-        if not is_whole or " " in url or not url.isprintable():
-            raise ValueError("Give a whole address, such as http://127.0.0.1:11434/v1")
-        if "@" in parts.netloc or parts.query:
-            raise ValueError("Keep keys out of the address, and name a variable in api_key_env")
-        return url
-
     @field_validator("agent")
     @classmethod
     def _check_agent(cls, agent: str) -> str:
         if agent not in PRESETS:
             raise ValueError(f"The presets are {', '.join(PRESETS)}. For another program, use command")
         return agent
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _check_variable(cls, name: str) -> str:
-        # Capitals only, so that a key pasted here is refused and never quoted as a missing variable.
-        if not re.fullmatch("[A-Z_][A-Z0-9_]*", name):
-            raise ValueError("Give the name of an environment variable, in capitals, and not the key itself")
-        return name
 
     @field_validator("env")
     @classmethod

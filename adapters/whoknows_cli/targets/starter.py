@@ -32,17 +32,17 @@ def write_starter(path: Path) -> list[str]:
     Raises:
         UsageError: The file exists already.
     """
-    sections = [
-        *(
-            (program, name, _SERVER.format(name=name, port=port))
-            for program, (name, port) in _SERVERS.items()
-        ),
-        *((name, name, _AGENT.format(name=name, description=p.description)) for name, p in PRESETS.items()),
-    ]
-    found = {name: section for program, name, section in sections if which(program)}
-    examples = [
-        section.replace("\n", "\n# ").rstrip("# ") for _, name, section in sections if name not in found
-    ]
+    sections = {
+        program: (name, _SERVER.format(name=name, port=port)) for program, (name, port) in _SERVERS.items()
+    }
+    for name, preset in PRESETS.items():
+        sections[name] = name, _AGENT.format(name=name, description=preset.description)
+    found, examples = {}, []
+    for program, (name, section) in sections.items():
+        if which(program):
+            found[name] = section
+        else:
+            examples.append(section.replace("\n", "\n# ").rstrip("# "))
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as stream:

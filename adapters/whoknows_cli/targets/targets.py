@@ -1,16 +1,15 @@
 """Turns settings into targets of the queue, and says whether they can work now."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 from whoknows import WhoknowsError
 from whoknows.queue import Job, Target
-from whoknows_cli.targets.errors import TargetError
-from whoknows_cli.targets.keys import KeyMask
+from whoknows_cli.keys import KeyMask
+from whoknows_cli.targets.chat import ask_model
 from whoknows_cli.targets.options import TaskOptions
-from whoknows_cli.targets.process import locate
+from whoknows_cli.targets.process import TargetError, locate
 from whoknows_cli.targets.program import ask_program, program_of
 from whoknows_cli.targets.settings import Settings
 from whoknows_cli.targets.workspace import Workspace
@@ -25,22 +24,11 @@ class Availability:
     """Why the target cannot work now."""
 
 
-def load_clients(targets: Iterable[Settings]) -> None:
-    """Import the model client if one of `targets` needs it. Call this before any thread starts.
-
-    `openai` looks for its HTTP library in `sys.modules`, and fails on one that is half imported.
-    """
-    if any(settings.url for settings in targets):
-        import_module("whoknows_cli.targets.chat")
-
-
 async def check_availability(settings: Settings) -> Availability:
     """Ask a model server for its models, or look for a program. A failure is returned as `problem`."""
     try:
         if settings.url:
-            from whoknows_cli.targets.chat import list_models  # Importing openai takes about half a second.
-
-            offered = await list_models(settings)
+            offered = await settings.server.models()
             return Availability(settings.named_models or offered)
         if not settings.inbox:
             locate(program_of(settings))
@@ -78,8 +66,6 @@ def as_target(name: str, settings: Settings, keys: KeyMask) -> Target:
         files = workspace.read(cwd, options.files)
         if not settings.url:
             return clean(ask_program(settings, job, options, model, cwd, files))
-        from whoknows_cli.targets.chat import ask_model
-
         texts = {path.relative_to(workspace.root).as_posix(): keys.mask(text) for path, text in files.items()}
         return clean_later(ask_model(settings, job.prompt, model, texts))
 

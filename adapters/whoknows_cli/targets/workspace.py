@@ -43,7 +43,8 @@ class Workspace:
         texts, room = {}, MOST_BYTES
         for path, file in {self._inside(folder, file): file for file in files}.items():
             data = _read(path, file, room + 1)
-            if (room := room - len(data)) < 0:
+            room -= len(data)
+            if room < 0:
                 raise UsageError(
                     f"The file {file!r} is too large: all files together may hold {MOST_BYTES >> 20} MiB."
                 )
@@ -53,7 +54,7 @@ class Workspace:
     def _inside(self, folder: Path, given: str) -> Path:
         try:
             path = (folder / given).resolve()
-            # Before looking for it, so that a refusal tells nothing of what lies outside.
+            # Before looking for it, so that an error tells nothing of what lies outside.
             if path.is_relative_to(self.root) and path.exists():
                 return path
         except (OSError, RuntimeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""Time that a test moves."""
+"""A clock and a store for one test."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -24,3 +24,14 @@ def whoknows_clock() -> Iterator[FakeClock]:
     """Stops `time.time` and `datetime.now` in this process, for the length of the test."""
     with time_machine.travel(time.time(), tick=False) as traveller:
         yield FakeClock(traveller.shift)
+
+
+@pytest.fixture(autouse=True)
+def whoknows_store(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> str:
+    """The path of an empty store, which is the default during this test and in its child processes.
+
+    Every test gets one unasked, or a test that forgot it would teach the developer's real team.
+    """
+    store = str(tmp_path_factory.mktemp("whoknows") / "store.db")
+    monkeypatch.setenv("WHOKNOWS_STORE", store)
+    return store
