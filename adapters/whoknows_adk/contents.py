@@ -55,7 +55,8 @@ def history(contents: Sequence[types.Content]) -> Iterator[Mapping[str, Any]]:
                 said.append({"type": "file"})
             elif not part.text.startswith(_INSTRUCTION):
                 said.append({"type": "text", "text": part.text})
-        if said:
+        # With `skip_summarization`, ADK repeats a result as text beside it.
+        if said and not any(part.function_response for part in parts):
             yield {"role": "assistant" if content.role == "model" else "user", "content": said}
 
 
@@ -83,12 +84,14 @@ def in_words(contents: Sequence[types.Content]) -> list[types.Content]:
     shown: list[types.Content] = []
     for content in contents:
         kept = []
+        is_our_result = False
         for part in content.parts or ():
             if (call := part.function_call) and is_made_up(call.id):
                 calls[call.id] = tool_call(call)
             elif (result := part.function_response) and result.id in calls:
                 _add_to_request(shown, told(calls[result.id], _text(result)))
-            else:
+                is_our_result = True
+            elif not (is_our_result and part.text):
                 kept.append(part)
         if len(kept) == len(content.parts or ()):
             shown.append(content)

@@ -51,7 +51,7 @@ class RoutedLlm:
             lead = Lead(route for route in _routes(request, declared) if route.member in members)
             opened = await self._driver.aopen(self._read(request, lead, declared))
         if opened.sure:
-            yield self._act(lead, opened.sure, LlmResponse())
+            yield self._act(lead, opened.sure, _no_response())
             return
         request.contents = contents.in_words(request.contents)
         has_begun = False
@@ -63,7 +63,7 @@ class RoutedLlm:
         except Exception as error:
             if has_begun:
                 raise
-            yield self._act(lead, await opened.afail(error), LlmResponse())
+            yield self._act(lead, await opened.afail(error), _no_response())
 
     async def _call_model(
         self, request: LlmRequest, stream: bool, lead: Lead, opened: Opened
@@ -170,6 +170,14 @@ def _routes(request: LlmRequest, declared: Mapping[str | None, Any]) -> Iterator
             yield Route(name, name, "request")
         else:
             yield Route(name, name, needs_model=True)
+
+
+def _no_response() -> LlmResponse:
+    """ADK warns of each response that does not count its tokens."""
+    usage = types.GenerateContentResponseUsageMetadata(
+        prompt_token_count=0, candidates_token_count=0, total_token_count=0
+    )
+    return LlmResponse(usage_metadata=usage)
 
 
 def _parts(response: LlmResponse) -> list[types.Part]:

@@ -3,6 +3,7 @@
 Where agents hand over, the one who answered gets the next message, and hands over to a peer by itself.
 """
 
+import logging
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ LEAD = "Give each request to the right specialist."
 
 
 def _openai_agents(stage: Stage, *, as_tools: bool) -> Play:
-    from agents import Agent, OpenAIResponsesModel, Runner
+    from agents import Agent, OpenAIResponsesModel, Runner, handoff
     from openai import AsyncOpenAI
 
     from whoknows_openai_agents import routed
@@ -28,8 +29,6 @@ def _openai_agents(stage: Stage, *, as_tools: bool) -> Play:
         lead.tools = [each.as_tool(each.name, each.handoff_description) for each in members]
         lead.tool_use_behavior = "stop_on_first_tool"
     else:
-        from agents import handoff
-
         handoffs = [handoff(each) for each in members]
         for agent in (lead, *members):
             agent.handoffs = [each for each in handoffs if each.agent_name != agent.name]
@@ -56,6 +55,7 @@ def _adk(stage: Stage, *, as_tools: bool) -> Play:
 
     from whoknows_adk import RoutingPlugin
 
+    logging.getLogger("google_adk").setLevel(logging.ERROR)  # It advises a context cache.
     client = genai.Client(api_key="-", http_options={"base_url": stage.url})
 
     def agent(name: str, model: str, **fields: Any) -> LlmAgent:

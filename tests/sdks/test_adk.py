@@ -209,6 +209,21 @@ async def test_a_task_is_the_request_as_a_callback_redacted_it(desk):
     assert "ledger is done." in last_said(desk.server.requests[-1])
 
 
+async def test_a_result_that_is_not_summed_up_is_the_members_and_not_the_users(desk, caplog):
+    class Reader:
+        @hookimpl
+        def whoknows_decided(self, decision):
+            read.append([(each.role, each.speaker) for each in decision.turn.messages])
+
+    read, tools = [], [AgentTool(agent, skip_summarization=True) for agent in desk.agents]
+    chat = await desk.warm(desk.lead(as_tools=True, tools=tools), plugins=[Reader()])
+    await chat.start("Refund invoice 70")
+    assert desk.called == ["ledger"] and "missing token usage" not in caplog.text
+    await chat.say("Hello")
+    assert read[-1] == [("user", None), ("member", "ledger"), ("user", None)]
+    assert json.dumps(desk.server.requests[-1]["messages"]).count("ledger is done.") == 1
+
+
 async def test_a_rule_beside_a_static_instruction_is_one_of_the_conditions(desk):
     chat = await desk.warm(desk.lead(static_instruction="You lead a desk.", instruction="Rules: {rule?}"))
     await chat.start("Refund invoice 70")
@@ -226,13 +241,14 @@ async def test_a_request_that_is_sent_back_goes_to_the_model_and_a_new_subject_d
 
     chat = await desk.warm(desk.lead())
     desk.server.script = answer
-    await chat.start("Refund invoice 71")
-    assert desk.called == ["ledger", "boss", "quill"]
-    for request, called in {"Refund invoice 72": ["boss", "quill"], "Write blog post 70": ["quill"]}.items():
+    for request, called in {"Write blog post 70": ["quill"], "Refund invoice 72": ["boss", "quill"]}.items():
         await chat.start("Refund invoice 70")
         desk.server.requests.clear()
         await chat.say(request)
         assert desk.called == ["ledger", *called]
+    desk.server.requests.clear()
+    await chat.start("Refund invoice 71")
+    assert desk.called == ["ledger", "boss", "quill"]
 
 
 async def test_each_lead_of_a_tree_has_a_team_and_the_options_for_its_own_members(desk):

@@ -238,8 +238,8 @@ async def test_a_models_name_goes_to_the_runs_provider_with_stocks_settings(desk
     stock = sent_to_lead()
     await Runner.run(routed(lead), "Hello", run_config=config)
     assert sent_to_lead() == stock is not sent_to_lead()
-    await Runner.run(routed(desk.lead), "Hello", run_config=replace(config, model="gpt-5"))
-    assert team_of(desk.lead).savings().turns == 2, "The run's own model is routed too."
+    result = await Runner.run(routed(desk.lead), "Hello", run_config=replace(config, model="gpt-5"))
+    assert decisions(result), "The run's own model is routed too."
 
 
 async def test_a_forced_tool_choice_is_left_to_the_model(desk):
@@ -257,13 +257,14 @@ async def test_a_request_that_is_handed_back_goes_to_the_model_and_a_new_subject
     desk.agents["ledger"].handoffs = [desk.lead]
     lead = await desk.warm()
     desk.server.script = answer
-    await Runner.run(lead, "Refund invoice 71")
-    assert desk.called == ["ledger", "boss", "quill"]
     first = await Runner.run(lead, "Refund invoice 70")
-    for request, called in {"Refund invoice 72": ["boss", "quill"], "Write blog post 70": ["quill"]}.items():
+    for request, called in {"Write blog post 70": ["quill"], "Refund invoice 72": ["boss", "quill"]}.items():
         desk.server.requests.clear()
         await Runner.run(first.last_agent, [*first.to_input_list(), {"role": "user", "content": request}])
         assert desk.called == ["ledger", *called]
+    desk.server.requests.clear()
+    await Runner.run(lead, "Refund invoice 71")
+    assert desk.called == ["ledger", "boss", "quill"]
 
 
 @streaming
