@@ -120,14 +120,15 @@ class Team:
 
         from whoknows.routing import assembly
         from whoknows.routing.warm_up import WarmUpInTurns
-        from whoknows.store.reconnecting import open_eventually
         from whoknows.store.rosters import Profile
 
         loaded = assembly.load_plugins(self.plugins)
         chosen, notes = assembly.choose_encoder(encoder, loaded)
         profile = Profile(self.name, self.members, instructions, tolerance)
         with ExitStack() as on_failure:
-            self._database = on_failure.enter_context(closing(open_eventually(store, read_only=frozen)))
+            self._database = on_failure.enter_context(
+                closing(open_database(store, read_only=frozen, may_be_away=True))
+            )
             assembly.check_known(self._database, profile, is_named=bool(name))
             self._router = assembly.assemble(
                 self._database,
@@ -141,9 +142,9 @@ class Team:
             )
             on_failure.pop_all()
         if not (frozen or isinstance(self, _Reopened)):
-            self._router.memory.replica.open(self._database)
+            self._router.replica.open()
         file = None if isinstance(warm_up, bool) else _path(warm_up)
-        self._warm_up = WarmUpInTurns(self._router.memory, timeout, file) if warm_up and not frozen else None
+        self._warm_up = WarmUpInTurns(self._router.replica, timeout, file) if warm_up and not frozen else None
         self._inquiries = Inquiries(self.name, loaded, timeout)
         loaded.tell("whoknows_team_opened", team=self)
 
@@ -182,7 +183,7 @@ class Team:
     @property
     def standing(self) -> Standing:
         """What the members have earned, as hooks see it."""
-        return self._router.memory
+        return self._router.replica
 
     def budget(self, name: str, limit: float) -> Budget:
         """A balance for a plugin, kept under `name` in the team's store, and within `limit` of 0."""
@@ -334,7 +335,7 @@ class Team:
         from whoknows.routing.learner import teach
 
         self._check_known([member])
-        teach(self._router.memory.recall(self._turn(messages, conversation)), member, self._router.memory)
+        teach(self._router.replica.recall(self._turn(messages, conversation)), member, self._router.replica)
 
     def feedback(self, decision: Decision, right: bool, *, instead: str | None = None) -> None:
         """Say whether a decision was right and, if not, who should have acted, or "FINISH" for nobody.
@@ -351,7 +352,7 @@ class Team:
             raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
         if instead == (decision.member or FINISH):
             raise UsageError(f"The decision was for {instead}. If that was right, pass right=True.")
-        judge(turn, decision.member, right, instead, self._router.memory)
+        judge(turn, decision.member, right, instead, self._router.replica)
 
     def withdraw(self, decision: Decision) -> None:
         """Undo all `feedback` on a decision.
@@ -361,7 +362,7 @@ class Team:
         """
         if not decision.turn:
             raise UsageError("Pass a decision that a team made.")
-        self._router.memory.withdraw(decision.turn)
+        self._router.replica.withdraw(decision.turn)
 
     def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> None:
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's.
@@ -371,8 +372,7 @@ class Team:
         """
         if member is None or conversation is None:
             raise UsageError("forget() was given None. To forget the whole team, call it with no argument.")
-        self._router.journal.write_all()
-        self._router.memory.forget(*(None if each is ... else str(each) for each in (member, conversation)))
+        self._router.replica.forget(*(None if each is ... else str(each) for each in (member, conversation)))
 
     def warm_up(
         self,
@@ -394,7 +394,7 @@ class Team:
         """
         from whoknows.routing.warm_up import warm_up
 
-        return warm_up(self._router.memory, selector or self.selector, self._timeout, _path(file), progress)
+        return warm_up(self._router.replica, selector or self.selector, self._timeout, _path(file), progress)
 
     async def awarm_up(
         self,
@@ -407,16 +407,16 @@ class Team:
         from whoknows.routing.warm_up import awarm_up
 
         return await awarm_up(
-            self._router.memory, selector or self.selector, self._timeout, _path(file), progress
+            self._router.replica, selector or self.selector, self._timeout, _path(file), progress
         )
 
     def lines(self) -> list[str]:
         """Who knows what, a line for each member. They hold only the team's own words, and no user's."""
-        return self._router.memory.lines()
+        return self._router.replica.lines()
 
     def topics(self) -> dict[str, list[str]]:
         """For each member, the words of the team's own texts that turn up most in its requests."""
-        return self._router.memory.topics()
+        return self._router.replica.topics()
 
     def savings(self) -> Savings:
         """How many selector calls were saved or, in shadow mode, would have been."""
@@ -424,7 +424,8 @@ class Team:
 
     def close(self) -> None:
         """Write the decisions that are still to be stored, and release the store."""
-        self._router.journal.close(then=self._database.close)
+        self._router.journal.close()
+        self._database.close()
 
     def __enter__(self) -> Self:
         return self

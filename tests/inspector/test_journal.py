@@ -12,25 +12,25 @@ from chat import user
 from inspector.scenes import HANDOFF
 from stores import eventually
 from whoknows import Decision, Reason, Reply, Savings, StoreError, hookimpl
-from whoknows.store.access import Inaccessible
-from whoknows.store.database import open_database
+from whoknows.store import Database, Inaccessible, open_database
 from whoknows.store.journal import Journal
 
 
-class Unsteady:
-    """A real database whose writes fail while it is `down`, before or after their commit."""
+class Outage:
+    """Has the writes of real databases fail while it `lasts`, before or after their commit."""
 
-    def __init__(self, database, *, commits=False):
-        self.read, self._write, self._commits = database.read, database.write, commits
-        self.name, self.down, self.failures = database.name, True, 0
+    def __init__(self, monkeypatch, *, commits=False):
+        self.lasts, self.failures, write = True, 0, Database.write
 
-    def write(self, work, **options):
-        down = self.down
-        if self._commits or not down:
-            self._write(work, **options)
-        if down:
-            self.failures += 1
-            raise Inaccessible("The store is away.")
+        def unsteady(database, work, **options):
+            lasts = self.lasts
+            if commits or not lasts:
+                write(database, work, **options)
+            if lasts:
+                self.failures += 1
+                raise Inaccessible("The store is away.")
+
+        monkeypatch.setattr(Database, "write", unsteady)
 
 
 def note(journal, member="ledger"):
@@ -81,36 +81,35 @@ def test_savings_in_words():
 
 
 @pytest.mark.parametrize("commits", [False, True])
-def test_decisions_wait_out_an_outage_and_are_stored_once(stack, store, commits, caplog):
-    database = stack.enter_context(closing(open_database(store)))
-    journal = Journal(unsteady := Unsteady(database, commits=commits), "support")
+def test_decisions_wait_out_an_outage_and_are_stored_once(stack, store, commits, caplog, monkeypatch):
+    journal = Journal(stack.enter_context(closing(open_database(store))), "support")
+    outage = Outage(monkeypatch, commits=commits)
     note(journal)
-    eventually(lambda: unsteady.failures > 1)
+    eventually(lambda: outage.failures > 1)
     with pytest.raises(StoreError):
         journal.write()
     note(journal, "forge")
-    unsteady.down = False
+    outage.lasts = False
     eventually(lambda: journal.turns() == {"ledger": 1, "forge": 1})
-    assert caplog.text.count("cannot be recorded yet") == 1
+    assert caplog.text.count("cannot be stored yet") == 1
 
 
 def test_the_backlog_keeps_the_latest(stack, monkeypatch):
-    monkeypatch.setattr("whoknows.store.journal._KEPT", 3)
-    journal = Journal(
-        unsteady := Unsteady(stack.enter_context(closing(open_database("store.db")))), "support"
-    )
+    monkeypatch.setattr("whoknows.store.writer.MOST_WAITING", 3)
+    journal = Journal(stack.enter_context(closing(open_database("store.db"))), "support")
+    outage = Outage(monkeypatch)
     for member in "abcde":
         note(journal, member)
-        journal.flush()
-    unsteady.down = False
-    journal.flush()
+        journal.savings()
+    outage.lasts = False
+    journal.write()
     assert set(journal.turns()) == {"c", "d", "e"}
 
 
 def test_many_teams_share_a_thread_and_a_locked_store_holds_up_nobody(stack, monkeypatch):
     monkeypatch.setattr("whoknows.store.journal._PATIENCE_AT_CLOSE", 0.1)
     database, free = (stack.enter_context(closing(open_database(path))) for path in ("store.db", "free.db"))
-    count, closed = "SELECT count(*) FROM decisions", threading.Event()
+    count = "SELECT count(*) FROM decisions"
     with closing(apsw.Connection("store.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         before, journals = threading.active_count(), [Journal(database, str(n)) for n in range(2000)]
@@ -119,9 +118,10 @@ def test_many_teams_share_a_thread_and_a_locked_store_holds_up_nobody(stack, mon
         assert threading.active_count() - before <= 1
         note(Journal(free, "support"))
         eventually(lambda: free.read(count) == [(1,)])
-        journals[0].close(then=closed.set)
-        assert not closed.is_set()
-    eventually(lambda: closed.is_set() and database.read(count) == [(2000,)])
+        journals[0].close()
+        database.close()
+    reader = stack.enter_context(closing(open_database("store.db", read_only=True)))
+    eventually(lambda: reader.read(count) == [(2000,)])
 
 
 def test_the_last_batch_is_written_at_exit_in_each_worker_of_a_fork(make_team, store):

@@ -144,7 +144,7 @@ def test_a_file_that_is_deleted_while_open_is_not_mistaken_for_its_successor():
         for path in Path().glob("store.db*"):
             path.unlink()
         with closing(open_database("store.db")) as new:
-            assert (new.identity != old.identity, new.read("SELECT * FROM teams")) == (True, [])
+            assert (new.owner is not old.owner, new.read("SELECT * FROM teams")) == (True, [])
 
 
 def is_on_disk(text):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whoknows.directory.features import CONTEXT, WORDS, Features, Vector
+from whoknows.directory.products import dots, gram
 from whoknows.fold.names import FINISH
 
 Rows = NDArray[np.intp]
@@ -131,7 +132,7 @@ class Index:
         if features.meaning is None or not self._meaning.size:
             return np.asarray(by_words)
         by_words *= self.facts["lexical"] * _lexical(features.meaning)
-        return np.asarray(_sharpen(self._meaning[: self._size] @ features.meaning) + by_words)
+        return np.asarray(_sharpen(dots(self._meaning[: self._size], features.meaning)) + by_words)
 
     def near_request(
         self,
@@ -146,8 +147,8 @@ class Index:
         def kernel(rows: Rows) -> Vector:
             words = self._words[:, rows] * self._facts["words_scale"][rows]
             if features.meaning is None or not self._meaning.size:
-                return _gram(words.T)
-            return _sharpen(_gram(self._meaning[rows])) + _gram((words * self._facts["lexical"][rows]).T)
+                return gram(words.T)
+            return _sharpen(gram(self._meaning[rows])) + gram((words * self._facts["lexical"][rows]).T)
 
         rows = _nearest(similarity, weight, most)
         return _regress(similarity, rows if also is None else np.union1d(rows, [also]), weight, kernel)
@@ -157,7 +158,7 @@ class Index:
         scale = self.facts["context_scale"]
         similarity = self._products(self._context, features.context) * scale
         rows = _nearest(similarity, weight, _NEIGHBOURS)
-        return _regress(similarity, rows, weight, lambda at: _gram((self._context[:, at] * scale[at]).T))
+        return _regress(similarity, rows, weight, lambda at: gram((self._context[:, at] * scale[at]).T))
 
     def have(self, buckets: Rows, signs: Rows) -> NDArray[np.bool_]:
         """Which rows have nearly all of these n-grams. Another that shares a bucket can cancel one."""
@@ -174,17 +175,13 @@ def _nearest(similarity: Vector, weight: Vector, most: int) -> Rows:
 
 
 def _regress(similarity: Vector, rows: Rows, weight: Vector, kernel: Callable[[Rows], Vector]) -> Neighbours:
-    votes = np.linalg.solve((gram := kernel(rows)) + np.diag(_NOISE / weight[rows]), similarity[rows])
-    return Neighbours(similarity, rows, votes.astype(np.float32), gram)
+    votes = np.linalg.solve((among := kernel(rows)) + np.diag(_NOISE / weight[rows]), similarity[rows])
+    return Neighbours(similarity, rows, votes.astype(np.float32), among)
 
 
 def _bytes(vector: Vector) -> tuple[Vector, float]:
     scale = float(np.abs(vector).max()) / 127 or 1.0
     return np.rint(vector / scale), scale
-
-
-def _gram(vectors: Vector) -> Vector:
-    return vectors @ vectors.T
 
 
 def _sharpen(cosine: Vector) -> Vector:

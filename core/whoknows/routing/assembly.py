@@ -12,11 +12,10 @@ from whoknows.hooks import Encoder
 from whoknows.plugins import Plugins
 from whoknows.routing import built_in
 from whoknows.routing.encoder import MINILM, EncoderLike, as_encoder, find_encoder
-from whoknows.routing.memory import Memory
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.routing.replica import Replica
 from whoknows.routing.router import Router
-from whoknows.store.access import Inaccessible
+from whoknows.store.backend import Inaccessible
 from whoknows.store.database import Database
 from whoknows.store.evidence import EvidenceStore
 from whoknows.store.journal import Journal
@@ -58,9 +57,11 @@ def assemble(
     fallback: str | None,
     notes: list[str],
 ) -> Router:
-    memory = Memory(database, Replica.shared(database, replace(profile, encoder=encoder.name), encoder))
+    replica = Replica.shared(database, replace(profile, encoder=encoder.name), encoder)
     journal = Journal(database, profile.name, excerpts=excerpts, tolerance=profile.tolerance)
-    return Router(memory, journal, plugins, shadow=shadow, fallback=fallback, notes=[*plugins.faults, *notes])
+    return Router(
+        replica, journal, plugins, shadow=shadow, fallback=fallback, notes=[*plugins.faults, *notes]
+    )
 
 
 def check_known(database: Database, profile: Profile, *, is_named: bool) -> None:

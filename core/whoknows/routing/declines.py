@@ -20,7 +20,6 @@ from whoknows.directory.priors import NOBODY
 from whoknows.fold.names import FINISH
 from whoknows.fold.prose import read_prose
 from whoknows.fold.turn import Turn
-from whoknows.routing.blas import ONE_THREAD
 
 # Characters. Most declines are short, and a long reply has done some work unless it opens with a refusal.
 _SHORT, _LONGEST = 200, 600
@@ -61,8 +60,7 @@ def suspect_decline(
     features = assessment.features
     if (index := _examples.get(key := (encoder, features.meaning is None))) is None:
         index = _examples[key] = _index(features_of)
-    with ONE_THREAD:
-        near = index.near_request(features, index.similarity(features), np.ones(len(index.facts), np.float32))
+    near = index.near_request(features, index.similarity(features), np.ones(len(index.facts), np.float32))
     kinds = index.facts["member"][near.rows]
     decline, denial, answer = np.bincount(kinds, near.votes, 3)
 

@@ -34,7 +34,7 @@ class Question:
     @property
     def prompt(self) -> str:
         """The prompt that whoknows would put to a selector."""
-        return write_prompt(self._unsettled.situation, self._router.memory.replica.profile.instructions)
+        return write_prompt(self._unsettled.situation, self._router.replica.profile.instructions)
 
     @property
     def alone(self) -> Decision:

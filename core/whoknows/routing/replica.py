@@ -1,274 +1,428 @@
-"""One process's copy of a team's evidence, kept in step with a store that others write to as well.
+"""One process's copy of what a team knows, kept in step with a store that others write to as well.
 
-What a turn learns counts here at once, and then waits to be stored. So routing goes on, and loses nothing,
-while the store is locked or away. All `Team` objects of a process that are opened alike share one replica.
+What a turn learns counts here at once, and the store's writer takes it from there. The store's reader
+fetches what others have written, and the turn that asked takes it in. So routing goes on, and loses
+nothing, while the store is locked or away, and the user's encoder runs only on the user's own threads.
 """
 
-import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
-from typing import ClassVar
-from weakref import WeakValueDictionary
 
-import numpy as np
-from cachetools import LRUCache, TTLCache
-
+from whoknows.directory.assessment import Assessment, Lesson
 from whoknows.directory.directory import Directory
 from whoknows.directory.features import Features, Request
-from whoknows.directory.priors import prior_texts
+from whoknows.directory.lines import find_topics, write_lines
+from whoknows.directory.priors import own_texts, prior_texts
 from whoknows.directory.risk import RECENT, Allowance
 from whoknows.directory.table import Record
-from whoknows.errors import StoreError
-from whoknows.fold.weights import Clock
+from whoknows.directory.wording import Wording
+from whoknows.errors import StoreError, UsageError
+from whoknows.fold.traces import Entry, Kind
+from whoknows.fold.transcript import digest
+from whoknows.fold.turn import Turn
+from whoknows.fold.weights import BACKING, Clock
 from whoknows.hooks import Encoder
+from whoknows.lazy import lazy
 from whoknows.routing.batches import current_examples
-from whoknows.routing.blas import ONE_THREAD
-from whoknows.routing.encoder import NotReady
-from whoknows.store import forks
-from whoknows.store.background import Job
-from whoknows.store.batches import WRITER
-from whoknows.store.database import Database
-from whoknows.store.evidence import EvidenceStore, State
+from whoknows.routing.meanings import Meanings
+from whoknows.store.database import Database, T
+from whoknows.store.evidence import EvidenceStore, Learned, State
 from whoknows.store.examples import Examples, ExampleStore
+from whoknows.store.forks import PerProcess, lock_held_across_forks
 from whoknows.store.journal import Journal
-from whoknows.store.rosters import Profile, enrol
-
-log = logging.getLogger("whoknows")
+from whoknows.store.rosters import Profile, enrol, enrol_if_missing
+from whoknows.store.writer import Sink
 
 _FRESH = 0.1  # seconds for which other processes' writes may go unseen
 _PATIENCE, _PATIENCE_TO_LOAD = 1.0, 10.0
-_MOST_WAITING = 4096  # as many picks as the store would keep
 _DAY = 86_400
-_TRIES_FOR = 600  # seconds, for what waits when no further turn comes
 
-_in_use: WeakValueDictionary[Hashable, "Replica"] = WeakValueDictionary()
-_lately_used: TTLCache[Hashable, "Replica"] = TTLCache(32, 300)
-"""Keeps a replica from one web request to the next. It holds no connection."""
+
+@dataclass(frozen=True)
+class Draft:
+    """An entry before it is written."""
+
+    kind: Kind
+    member: str
+    turn: Turn
+    source: str = ""
+    """What tells it from other entries of its kind on the turn, such as the message that left it."""
+    by: str = ""
+    topic: str = ""
+    lesson: Lesson | None = None
+
+    @classmethod
+    def pick(cls, turn: Turn, member: str, lesson: Lesson, by: str = "selector") -> "Draft":
+        # With no id for the conversation, a request that comes again is a new request, and its pick is news.
+        occasion = turn.messages[-1].key if turn.is_identified and turn.messages else uuid.uuid4().hex
+        return cls(Kind.PICK, member, turn, f"{by} {occasion}", lesson=lesson)
+
+    @lazy
+    def request(self) -> Request:
+        return Request.about(self.topic, self.turn.id) if self.topic else Request.of(self.turn)
+
+    @lazy
+    def entry(self) -> Entry:
+        key = self.request.key
+        # A pick's id leaves out the member, so a turn that is replayed cannot be learned twice.
+        identity = digest(key, self.kind, self.by, self.source, "" if self.lesson else self.member)
+        return Entry(identity, self.kind, self.member, self.by, self.turn.id, key)
+
+
+@dataclass(frozen=True)
+class _News:
+    """What the reader found in the store: all of the team's evidence, or only what has been added."""
+
+    asked_at: float
+    state: State
+    records: Sequence[Record] = ()
+    wordings: Sequence[Wording] = ()
+    examples: dict[str, Examples] | None = None
+    """By batch. None unless this is all of the evidence."""
+    risks: Sequence[float] = ()
+
+
+@dataclass
+class _LastWrite:
+    """When this process last changed a team, so that all its replicas of the team look at once."""
+
+    at: float = -inf
 
 
 class Replica:
-    """Safe to share between threads. No method that takes the lock waits for the store."""
+    """Safe to share between threads. It is the `Standing` that hooks see.
 
-    _writes: ClassVar[object] = object()
-    """Replaced on every write in this process, so that another replica of the team looks at once."""
-
-    def __init__(self, profile: Profile, encoder: Encoder) -> None:
-        self.profile, self.encoder = profile, encoder
-        self.allowance, self.turns = Allowance(), count()
-        self.examples: Examples = {}
-        self.warm_up_at = -inf
-        """On the monotonic clock."""
-        self.store_fault: str | None = None
-        self.encoder_fault: str | None = None
-        self._lock, self._job = forks.lock_held_across_forks(), Job()
-        self._directory: Directory | None = None
-        self._stored: State | None = None
-        """How far the directory has read the store. None if it must start again."""
-        self._clock = Clock()
-        self._waiting: deque[Record] = deque(maxlen=_MOST_WAITING)
-        self._unencoded: LRUCache[str, Request] = LRUCache(_MOST_WAITING)
-        self._must_enrol = self._awaits_encoder = False
-        self._dimensions = 0
-        self._seen: tuple[float, object] = -inf, None
-        self.after_fork()
-        forks.restart_after_fork(self)
+    Its lock guards the directory. Whoever holds it waits for neither the store nor the encoder.
+    """
 
     @classmethod
     def shared(cls, database: Database, profile: Profile, encoder: Encoder) -> "Replica":
-        if database.name.startswith(":memory:"):
-            return cls(profile, encoder)
-        key = database.name, database.read_only, profile.name, profile.id
-        with forks.REGISTRY_LOCK:
-            replica = _lately_used[key] = _in_use[key] = _in_use.get(key) or cls(profile, encoder)
-        replica.encoder, replica._seen = encoder, (-inf, None)
+        """All `Team` objects of a process that are opened alike share one replica."""
+        key = "replica", profile.name, profile.id, database.read_only
+        replica = database.owner.part(key, lambda: cls(database, profile, encoder), lingers=True)
+        replica._meanings.encoder, replica._read_at = encoder, -inf
         return replica
 
-    def after_fork(self) -> None:
-        self._exchanging, self._is_retrying = threading.Lock(), False
+    def __init__(self, database: Database, profile: Profile, encoder: Encoder) -> None:
+        self.database, self.profile = database.borrow(), profile
+        self.allowance, self.turns = Allowance(), count()
+        self.examples: Examples = {}
+        self.warm_up_at = -inf
+        """On the monotonic clock, as is `_read_at`."""
+        self._owner, self._names = database.owner, [member.name for member in profile.members]
+        self._evidence = EvidenceStore(self.database, profile.name, encoder.name)
+        self._journal = Journal(self.database, profile.name)
+        self._meanings = Meanings(encoder)
+        self._last_write = self._owner.part(("last write", profile.name), _LastWrite)
+
+        self._lock = lock_held_across_forks()
+        self._directory: Directory | None = None
+        self._clock = Clock()
+
+        self._taking_in = PerProcess(threading.RLock)
+        self._news: list[_News] = []
+        """The reader's latest, until a turn takes it."""
+        self._stored: State | None = None
+        """How far the directory has read the store. None if it must start again."""
+        self._batches: set[str] = set()
+        self._read_at = self._use_noted_at = -inf
+        self._read_fault: str | None = None
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._meanings.encoder
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.database.read_only
+
+    @property
+    def store_fault(self) -> str | None:
+        fault = self._read_fault or self._owner.writer.fault(self._store_learned)
+        return fault and f"the store is behind: {fault}"
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """What is wrong with the store or the encoder just now. Neither stops a turn."""
+        return tuple(filter(None, (self.store_fault, self._meanings.fault)))
+
+    # What the team knows
 
     @contextmanager
     def directory(self) -> Iterator[Directory]:
         """The directory, for this thread alone. If nothing could be read yet, it has only the priors."""
         new = None if self._directory else self._new_directory(self.examples)
-        with self._lock, ONE_THREAD:
+        with self._lock:
             self._directory = self._directory or new
             assert self._directory
             yield self._directory
 
     def features(self, request: Request) -> Features:
         """With n-grams alone if the encoder fails."""
-        try:
-            if (encoded := self.encoder.encode(request.text)) is None:
-                return request.features
-            meaning = np.asarray(encoded, np.float32)
-            self._dimensions = self._dimensions or meaning.size
-            if meaning.shape != (self._dimensions,) or not np.isfinite(meaning).all():
-                raise ValueError("not a vector of finite numbers and a fixed length")
-        except Exception as error:
-            self._awaits_encoder = True
-            why = "is not ready" if isinstance(error, NotReady) else f"failed ({type(error).__name__})"
-            self.encoder_fault = f"the encoder {self.encoder.name} {why}, so n-grams worked alone"
-            return request.features
-        self.encoder_fault = None
-        return replace(
-            request.features, meaning=meaning / np.float32(max(float(meaning @ meaning), 1) ** 0.5)
-        )
+        return self._meanings.features(request)
 
-    def encode_later(self, request: Request) -> None:
-        with self._lock:
-            self._unencoded[request.key] = request
-
-    def open(self, database: Database) -> None:
-        """Record the roster, unless the store has it already. The evidence is read when it is needed."""
-        self._must_enrol = True
-        self._within(_PATIENCE, database, load=False)
-
-    def refresh(self, database: Database) -> None:
-        """Take in what others have written, if the store answers soon."""
-        forks.catch_up()
-        if (
-            self._seen[0] + _FRESH < time.monotonic()
-            or self._seen[1] is not Replica._writes
-            or not self._stored
-        ):
-            self._within(_PATIENCE if self._directory else _PATIENCE_TO_LOAD, database)
-
-    def learn(self, database: Database, records: Sequence[Record]) -> None:
-        """Count `records` at once, and store them as soon as that can be done."""
+    def assess(self, request: Request, choices: Sequence[str]) -> Assessment:
+        if self.is_frozen:
+            self._note_use()
+        features = self.features(request)
         with self.directory() as directory:
-            self._waiting += records
-            self._apply(directory, records)
-        self._within(_PATIENCE, database)
+            return directory.assess(features, choices)
 
-    def change(
-        self, database: Database, write: Callable[[EvidenceStore], None], *, load: bool = True
-    ) -> None:
-        """Make a write that a caller asked for, after all that waits.
+    def recall(self, turn: Turn) -> Turn:
+        """`turn`, with the replies marked that the selector has taken for declines."""
+        if not (replies := [each for each in turn.replies if each.role == "member"]):
+            return turn
+        with self.directory() as directory:
+            declined = {
+                reply.number
+                for reply in replies
+                for entry in directory.entries(turn.id_after(reply))
+                if entry.kind is Kind.DEFERRING_REPLY
+            }
+        return turn.with_declines(declined)
 
-        Raises:
-            StoreError: It was not made.
-        """
-        with self._exchanging:
-            self._push(database)
-            write(self._store(database))
-            Replica._writes, self.store_fault = object(), None
-        self._within(_PATIENCE_TO_LOAD, database, load=load and bool(self._directory))
+    def misses(self, member: str) -> int:
+        with self.directory() as directory:
+            return len(directory.misses.get(member, ()))
 
-    def exchange(self, database: Database, *, load: bool = True) -> None:
-        """Store what waits, and read what is new, however long that takes."""
-        with self._exchanging:
+    def credit(self, request: str) -> dict[str, float]:
+        self.refresh()
+        features = self.features(Request.about(request))
+        with self.directory() as directory:
+            return directory.credit(features, self._names)
+
+    def chance(self, member: str, request: str) -> float:
+        self.refresh()
+        features = self.features(Request.about(request))
+        with self.directory() as directory:
+            return directory.chance(features, member)
+
+    def topics(self) -> dict[str, list[str]]:
+        self.refresh()
+        members, written = self.profile.members, self.examples
+        texts = [text for each in members for text in own_texts(each, written.get(each.name, ()))]
+        with self.directory() as directory:
+            return find_topics(directory.table, self._names, texts)
+
+    def lines(self) -> list[str]:
+        topics = self.topics()
+        with self.directory() as directory:
+            return write_lines(self.profile.members, topics, directory.table.evidence().values())
+
+    # What a turn shows. This never fails, and waits for the store only briefly.
+
+    def open(self) -> None:
+        """Record the roster, unless the store has it already. Evidence is first read when it is needed."""
+        self._write_behind(self._store_roster, [self.profile])
+        if self._stored:  # The store may have been made anew since.
+            self.refresh()
+
+    def note_turn(self, assessment: Assessment, *, is_unchecked: bool) -> None:
+        """Count a turn's risk against the tolerance, and remember a choice that no selector saw."""
+        with self.directory() as directory:
+            self.allowance.note(assessment.risk)
+            if is_unchecked:
+                directory.note_choice(assessment.leader, assessment.features)
+
+    def learn(self, drafts: Sequence[Draft]) -> None:
+        """Count `drafts` at once, and have them stored as soon as that can be done."""
+        if self.is_frozen or not (learned := self._learned(drafts)):
+            return
+        self._owner.writer.add(self._store_learned, learned)
+        with self.directory() as directory:
+            self._apply(directory, learned)
+        self._owner.writer.hurry(self._store_learned, _PATIENCE)
+        self.refresh()
+
+    # What a caller asks to have changed. It is stored, or `StoreError` is raised.
+
+    def write(self, drafts: Sequence[Draft]) -> None:
+        self.check_writable()
+        if learned := self._learned(drafts):
+            self.change(lambda store: store.append(learned, self.profile))
+
+    def forget(self, member: str | None, conversation: str | None) -> None:
+        self.check_writable()
+        key = None if conversation is None else digest(conversation)
+        self._journal.write()
+        self.change(lambda store: store.forget(member, key))
+
+    def withdraw(self, turn: Turn) -> None:
+        self.check_writable()
+        self.change(lambda store: store.withdraw(turn.id))
+
+    def change(self, write: Callable[[EvidenceStore], T], *, load: bool = True) -> T:
+        """Make a write on this thread, after all that waits. With `load`, the directory then shows it."""
+        self._owner.writer.flush(self._store_roster)
+        self._owner.writer.flush(self._store_learned)
+        result = write(self._evidence)
+        self._last_write.at, self._read_fault = time.monotonic(), None
+        if load and self._directory:
+            self.refresh(_PATIENCE_TO_LOAD)
+        return result
+
+    def check_writable(self) -> None:
+        if self.is_frozen:
+            raise UsageError("This team was opened with frozen=True, so what it knows cannot be changed.")
+
+    # From the store to the directory, on the caller's thread
+
+    def refresh(self, patience: float = _PATIENCE) -> None:
+        """Take in what others have written, if the store answers soon."""
+        if not self._directory:
+            patience = _PATIENCE_TO_LOAD
+        elif self._read_fault:
+            patience = 0
+        self._mend_meanings()
+        if self._stored and self._read_at > max(time.monotonic() - _FRESH, self._last_write.at):
+            return
+        self._owner.reader.wait_for(self._fetch, patience)
+        taking_in = self._taking_in.get()
+        if taking_in.acquire(timeout=patience):  # Or another turn is building the directory anew.
             try:
-                if load and not self._stored:  # First, since a store that is locked can still be read.
-                    self._pull(database)
-                self._push(database)
-                if load:
-                    self._pull(database)
-            except StoreError as error:
-                self.store_fault = f"the store is behind: {error}"
-                raise
-            self.store_fault = None
+                while self._news:
+                    self._take_in(self._news.pop())
+            finally:
+                taking_in.release()
 
-    def _within(self, patience: float, database: Database, *, load: bool = True) -> None:
-        def work() -> None:
-            try:
-                self.exchange(database, load=load)
-            except Exception as error:
-                log.debug("The store is behind", exc_info=not isinstance(error, StoreError))
-
-        self._job.run(work, 0 if self.store_fault and self._directory else patience)
-        with self._lock:
-            must_retry = bool(self._waiting) and not self._is_retrying
-            self._is_retrying |= must_retry
-        if must_retry:
-            WRITER.add(database.name, _Retry(self, database.share()))
-
-    def _push(self, database: Database) -> None:
-        store = self._store(database)
-        if self._must_enrol:
-            state = store.state()
-            if state.profile != self.profile.id or state.opened_at < time.time() - _DAY:
-                database.write(lambda tx: enrol(tx, self.profile), sync=False)
-            self._must_enrol = False
-        with self._lock:
-            records = [*self._waiting]
-        if records:
-            store.append(records, self.profile.wording)
-            Replica._writes, stored = object(), {record.entry.id for record in records}
-            with self._lock:
-                self._waiting = deque((r for r in self._waiting if r.entry.id not in stored), _MOST_WAITING)
-        if self._awaits_encoder and not self.encoder_fault:
-            with self._lock:
-                requests = [*self._unencoded.values()]
-            if requests:
-                store.replace_features({each.key: self.features(each) for each in requests})
-            with self._lock:
-                self._unencoded.clear()
-                self._stored, self._awaits_encoder = None, False
-
-    def _pull(self, database: Database) -> None:
-        seen, store = (time.monotonic(), Replica._writes), self._store(database)
-        state, before = store.state(), self._stored
-        if not before or state.epoch != before.epoch or state.clock.sequence < before.clock.sequence:
-            self._load(database, state)
-        elif state.clock != before.clock:
-            news = store.records(before.clock, state.clock)
-            wordings = (
-                store.wordings() if any(r.entry.wording != self.profile.wording.id for r in news) else ()
-            )
+    def _take_in(self, news: _News) -> None:
+        if news.state.continues(self._stored):
             with self.directory() as directory:
-                self._clock = Clock(tuple(map(max, self._clock.counts, state.clock.counts)))
-                directory.learn([r for r in news if not directory.has(r.entry)], self._clock, wordings)
-        self._stored, self._seen = state, seen
+                self._extend(directory, news)
+        elif news.examples is not None:
+            self._rebuild(news, news.examples)
+        else:  # The directory was dropped while these additions to it were being read.
+            return
+        self._read_at = news.asked_at
+        if news.state.epoch is None and not self.is_frozen:
+            self._owner.writer.add(self._restore_roster, [self.profile])
 
-    def _load(self, database: Database, state: State) -> None:
-        store, team = self._store(database), self.profile.name
-        self.examples = current_examples(self.profile, ExampleStore(database, team).written())
-        records, wordings = store.records(Clock(), state.clock), store.wordings()
-        allowance = Allowance(Journal(database, team).risks(RECENT))
-        directory = self._new_directory(self.examples)
-        with self._lock, ONE_THREAD:
-            directory.learn(records, state.clock, wordings)
-            self._clock, self.allowance = state.clock, self.allowance if self._directory else allowance
-            self._apply(directory, [each for each in self._waiting if not directory.has(each.entry)])
-            self._directory = directory
+    def _extend(self, directory: Directory, news: _News) -> None:
+        if news.records:
+            self._clock = Clock(tuple(map(max, self._clock.counts, news.state.clock.counts)))
+            unseen = [each for each in news.records if not directory.has(each.entry)]
+            directory.learn(unseen, self._clock, news.wordings)
+        self._stored = news.state
 
-    def _apply(self, directory: Directory, records: Sequence[Record]) -> None:
-        """With the places that the store will give them, unless another process writes first."""
-        placed = []
-        for record in records:
-            self._clock = clock = self._clock.after(series := record.entry.series)
-            entry = replace(record.entry, sequence=clock.sequence, place=clock.counts[series])
-            placed.append(replace(record, entry=entry))
-        directory.learn(placed, self._clock)
+    def _rebuild(self, news: _News, batches: dict[str, Examples]) -> None:
+        """Other turns go on with the old directory meanwhile."""
+        examples = current_examples(self.profile, batches)
+        directory = self._new_directory(examples)
+        directory.learn(news.records, news.state.clock, news.wordings)
+        waiting = self._owner.writer.waiting(self._store_learned)
+        with self._lock:
+            if not self._directory:
+                self.allowance = Allowance(news.risks)
+            self._clock, self._stored = news.state.clock, news.state
+            self._apply(directory, waiting)
+            self._directory, self.examples = directory, examples
+        if not self._batches.issubset(batches):  # The store has lost what the last warm-up wrote.
+            self.warm_up_at = -inf
+        self._batches = set(batches)
 
     def _new_directory(self, examples: Examples) -> Directory:
         texts = prior_texts(self.profile.members, self.profile.instructions, examples)
-        priors = {name: [self.features(Request.about(text)) for text in texts[name]] for name in texts}
+        priors = {
+            name: [self._meanings.features_to_keep(Request.about(text)) for text in texts[name]]
+            for name in texts
+        }
         return Directory(self.profile.wording, priors)
 
-    def _store(self, database: Database) -> EvidenceStore:
-        return EvidenceStore(database, self.profile.name, self.encoder.name)
+    def _apply(self, directory: Directory, learned: Sequence[Learned]) -> None:
+        """With the places that the store will give them, unless another process writes first."""
+        placed = []
+        for record, _ in learned:
+            if not directory.has(record.entry):
+                series = record.entry.series
+                self._clock = clock = self._clock.after(series)
+                entry = replace(record.entry, sequence=clock.sequence, place=clock.counts[series])
+                placed.append(replace(record, entry=entry))
+        directory.learn(placed, self._clock)
 
+    def _learned(self, drafts: Sequence[Draft]) -> list[Learned]:
+        """Those of `drafts` that are new and count."""
+        turns = {draft.turn.id for draft in drafts}
+        with self.directory() as directory:
+            known = [entry for turn in turns for entry in directory.entries(turn)]
+        entries = [*known, *(draft.entry for draft in drafts)]
+        backed = {(entry.turn, entry.member) for entry in entries if entry.kind in BACKING}
+        new = {draft.entry.id: draft for draft in drafts}
+        for entry in known:
+            new.pop(entry.id, None)
+        learned = []
+        for draft in new.values():
+            if draft.kind is not Kind.CLAIM or (draft.turn.id, draft.member) in backed:
+                features = self._meanings.features_to_keep(draft.request)
+                entry = replace(draft.entry, wording=self.profile.wording.id)
+                record = Record(entry, digest(draft.turn.conversation), features, draft.lesson)
+                learned.append(Learned(record, time.time()))
+        return learned
 
-class _Retry:
-    """Goes on storing what waits, even once its team is closed or the program is ending."""
+    def _mend_meanings(self) -> None:
+        """Once the encoder works again, start anew with the vectors that the directory went without."""
+        if self.store_fault or not (mended := self._meanings.mend(_PATIENCE)):
+            return
+        if not self.is_frozen:
+            self._write_behind(self._store_features, [*mended.items()])
+        self._stored = None
 
-    def __init__(self, replica: Replica, database: Database) -> None:
-        self._replica, self._database, self._until = replica, database, time.monotonic() + _TRIES_FOR
+    def _write_behind(self, sink: Sink[T], items: Sequence[T]) -> None:
+        self._owner.writer.add(sink, items)
+        self._owner.writer.hurry(sink, _PATIENCE)
 
-    def write(self) -> None:
-        self._replica.exchange(self._database, load=False)
+    def _note_use(self) -> None:
+        """A frozen team leaves no decisions, and would otherwise be pruned as unused."""
+        last_use = max(self._use_noted_at, self._stored.opened_at if self._stored else inf)
+        if last_use < time.time() - _DAY:
+            self._use_noted_at = time.time()
+            self._owner.reader.wait_for(lambda: self.database.note_use(self.profile.name), _PATIENCE)
 
-    def tried(self, *, is_done: bool) -> bool:
-        with self._replica._lock:
-            is_over = time.monotonic() > self._until or (is_done and bool(self._replica.store_fault))
-            again = self._replica._is_retrying = bool(self._replica._waiting) and not is_over
-        if not again:
-            self._database.close()
-        return again
+    # On the reader's thread
+
+    def _fetch(self) -> None:
+        try:
+            self._news[:], self._read_fault = [self._read_news()], None
+        except StoreError as error:
+            self._read_fault = str(error)
+            raise
+
+    def _read_news(self) -> _News:
+        asked_at, before = time.monotonic(), self._stored
+        state = self._evidence.state()
+        if before and state.continues(before):
+            records = self._evidence.records(before.clock, state.clock) if state.clock != before.clock else []
+            is_reworded = any(each.entry.wording != self.profile.wording.id for each in records)
+            return _News(asked_at, state, records, self._evidence.wordings() if is_reworded else ())
+        self._journal.read_costs()
+        return _News(
+            asked_at,
+            state,
+            self._evidence.records(Clock(), state.clock),
+            self._evidence.wordings(),
+            ExampleStore(self.database, self.profile.name).written(),
+            self._journal.risks(RECENT),
+        )
+
+    # On the writer's thread
+
+    def _store_learned(self, learned: list[Learned]) -> None:
+        self._evidence.append(learned, self.profile)
+        self._last_write.at = time.monotonic()
+
+    def _store_features(self, mended: list[tuple[str, Features]]) -> None:
+        self._evidence.replace_features(dict(mended))
+        self._last_write.at = time.monotonic()
+
+    def _store_roster(self, _: list[Profile]) -> None:
+        state = self._evidence.state()
+        if state.profile != self.profile.id or state.opened_at < time.time() - _DAY:
+            self.database.write(lambda tx: enrol(tx, self.profile), sync=False)
+
+    def _restore_roster(self, _: list[Profile]) -> None:
+        self.database.write(lambda tx: enrol_if_missing(tx, self.profile), sync=False)

@@ -13,9 +13,9 @@ from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
 from whoknows.routing.learner import learn_decline, learn_pick, read_messages
-from whoknows.routing.memory import Memory
 from whoknows.routing.order import Situation, Unsettled, settle
 from whoknows.routing.parts import is_open_part
+from whoknows.routing.replica import Replica
 from whoknows.routing.weighing import Weigher
 from whoknows.store import forks
 from whoknows.store.journal import Estimate, Journal
@@ -37,7 +37,7 @@ class _Progress:
 class Router:
     def __init__(
         self,
-        memory: Memory,
+        replica: Replica,
         journal: Journal,
         plugins: Plugins,
         *,
@@ -45,23 +45,23 @@ class Router:
         fallback: str | None,
         notes: Sequence[str],
     ) -> None:
-        self.memory, self.journal, self.plugins = memory, journal, plugins
-        self.team = memory.replica.profile.name
+        self.replica, self.journal, self.plugins = replica, journal, plugins
+        self.team = replica.profile.name
         self._shadow, self._fallback, self._notes = shadow, fallback, notes
-        self._weigher = Weigher(memory, plugins, shadow=shadow)
+        self._weigher = Weigher(replica, plugins, shadow=shadow)
         self._conversations: LRUCache[str, _Progress] = LRUCache(_CONVERSATIONS)
 
     def observe(self, turn: Turn) -> tuple[Turn, list[str]]:
         """Learn from the messages that are new. Returns the turn as it is then known, and what went wrong."""
-        self.memory.refresh()
+        self.replica.refresh()
         progress, ids = self._progress(turn), [message.id for message in turn.messages]
         question = progress.left_to_host
         if question and (asked := question.situation.turn.messages[-1].id) in ids[:-1]:
             progress.left_to_host = None
             if (speaker := turn.messages[ids.index(asked) + 1].speaker) in question.situation.choices:
                 self.answer(question, speaker, Cost(), stands=True)
-        turn, start = self.memory.recall(turn), ids.index(progress.read) + 1 if progress.read in ids else 0
-        faults = read_messages(turn, start, self.memory, self.plugins)
+        turn, start = self.replica.recall(turn), ids.index(progress.read) + 1 if progress.read in ids else 0
+        faults = read_messages(turn, start, self.replica, self.plugins)
         progress.read = ids[-1] if ids else None
         return turn, faults
 
@@ -71,7 +71,7 @@ class Router:
         opened_at = time.time()
         turn, faults = self.observe(turn)
         situation = self._weigher.weigh(turn, candidates, can_finish)
-        notes = _once(*self._notes, *self.memory.faults, *faults, *situation.notes)
+        notes = _once(*self._notes, *self.replica.faults, *faults, *situation.notes)
         situation = replace(situation, notes=notes, opened_at=opened_at, spent=spent)
         outcome = settle(situation, audit=self._is_audited(situation), shadow=self._shadow)
         return self._record(situation, outcome, saved=True) if isinstance(outcome, Decision) else outcome
@@ -86,17 +86,17 @@ class Router:
         has_own_part = any(bid.member == pick and is_open_part(bid) for bid in situation.bids)
         reads_so = says_declined or (situation.is_likely_declined and not has_own_part)
         if declined and pick in declined.choices and reads_so:
-            choice, notes = pick, learn_decline(question, pick, self.memory, self.plugins)
+            choice, notes = pick, learn_decline(question, pick, self.replica, self.plugins)
             question = replace(
                 question, situation=replace(declined, doubt=situation.doubt, notes=situation.notes)
             )
         else:
             choice = self._heir(situation, pick) or pick
             # A pick that gives way teaches nothing: the selector was wrong, and it never chose the heir.
-            notes = learn_pick(question, pick, self.memory) if choice == pick else []
+            notes = learn_pick(question, pick, self.replica) if choice == pick else []
         agreed = choice == question.sure_of if question.sure_of else None
         decision = question.answered(pick, pick if stands or self._shadow else choice)
-        decision = replace(decision, notes=_once(*decision.notes, *notes, *self.memory.faults))
+        decision = replace(decision, notes=_once(*decision.notes, *notes, *self.replica.faults))
         situation = replace(situation, turn=question.situation.turn)
         return self._record(
             situation, decision, cost, question.in_shadow, agreed, question.sure_of or None, pick
@@ -132,24 +132,24 @@ class Router:
         return self._weigher.rules(turn, candidates, can_finish=True).ruling()
 
     def expert(self, turn: Turn) -> str | None:
-        self.memory.refresh()
-        assessment = self.memory.assess(Request.of(turn), turn.members)
-        is_sure = not (self._weigher.doubt(turn, assessment) or self.memory.misses(assessment.leader))
+        self.replica.refresh()
+        assessment = self.replica.assess(Request.of(turn), turn.members)
+        is_sure = not (self._weigher.doubt(turn, assessment) or self.replica.misses(assessment.leader))
         return assessment.leader if is_sure else None
 
     def briefing(self, turn: Turn, member: str, bid: Bid | None = None) -> tuple[str, list[str]]:
         """What plugins want `member` shown, and a note for each that failed."""
         texts, faults = self.plugins.texts(
-            "whoknows_brief", member=member, turn=turn, bid=bid, standing=self.memory
+            "whoknows_brief", member=member, turn=turn, bid=bid, standing=self.replica
         )
         return "\n\n".join(dict.fromkeys(texts)), faults
 
     def _is_audited(self, situation: Situation) -> bool:
-        if self.memory.is_frozen or not (assessment := situation.assessment):
+        if self.replica.is_frozen or not (assessment := situation.assessment):
             return False
         # By a digest and not by chance, so that a run can be repeated.
         request = situation.turn.request
-        lot = int(digest(next(self.memory.replica.turns), request and request.text)[:8], 16) / 16**8
+        lot = int(digest(next(self.replica.turns), request and request.text)[:8], 16) / 16**8
         return assessment.needs_audit or lot < _AUDITED + _AUDITED_BY_RISK * assessment.risk
 
     def _heir(self, situation: Situation, pick: str) -> str | None:
@@ -180,9 +180,9 @@ class Router:
         if (alone or decision.member or FINISH) in turn.conditions.needs_model:
             saved = False
         conversation, spared = digest(turn.conversation), Estimate()
-        if len(situation.choices) > 1 and not self.memory.is_frozen:
+        if len(situation.choices) > 1 and not self.replica.is_frozen:
             if assessment:
-                self.memory.note_turn(assessment, is_unchecked=decision.reason is Reason.DIRECTORY)
+                self.replica.note_turn(assessment, is_unchecked=decision.reason is Reason.DIRECTORY)
             spared = self.journal.note(
                 conversation,
                 decision,
@@ -218,7 +218,7 @@ class Router:
         if decision.member and self.plugins.implement("whoknows_brief"):
             briefing, faults = self.briefing(turn, decision.member, won)
             decision = replace(decision, briefing=briefing, notes=_once(*decision.notes, *faults))
-        self.plugins.tell("whoknows_decided", decision=decision, turn=turn, bid=won, standing=self.memory)
+        self.plugins.tell("whoknows_decided", decision=decision, turn=turn, bid=won, standing=self.replica)
         return decision
 
     def _progress(self, turn: Turn) -> _Progress:

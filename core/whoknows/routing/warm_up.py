@@ -21,8 +21,8 @@ from whoknows.errors import UsageError
 from whoknows.routing import rate_limits
 from whoknows.routing.batches import Batch, batches
 from whoknows.routing.examples_file import NotSaved, read_examples, save_examples
-from whoknows.routing.memory import Memory
 from whoknows.routing.rate_limits import Backoff, is_rate_limit, retry_after
+from whoknows.routing.replica import Replica
 from whoknows.routing.selector import Selector, acall, call
 from whoknows.store.examples import Examples, ExampleStore
 
@@ -57,15 +57,15 @@ class WarmUp:
 
 
 def warm_up(
-    memory: Memory, selector: Selector | None, timeout: float, file: Path | None, progress: Progress | None
+    replica: Replica, selector: Selector | None, timeout: float, file: Path | None, progress: Progress | None
 ) -> WarmUp:
     """On a loop of its own, since the caller's thread may be running one."""
     with from_thread.start_blocking_portal() as portal:
-        return portal.call(awarm_up, memory, selector, timeout, file, progress, _call_as_sync_code)
+        return portal.call(awarm_up, replica, selector, timeout, file, progress, _call_as_sync_code)
 
 
 async def awarm_up(
-    memory: Memory,
+    replica: Replica,
     selector: Selector | None,
     timeout: float,  # noqa: ASYNC109 - it is for each call
     file: Path | None,
@@ -73,14 +73,14 @@ async def awarm_up(
     ask: Ask = acall,
 ) -> WarmUp:
     """Write the batches that are missing, however long a rate limit makes that take."""
-    return await _Run(memory, selector, timeout, file, ask, _Pace()).run(progress)
+    return await _Run(replica, selector, timeout, file, ask, _Pace()).run(progress)
 
 
 class WarmUpInTurns:
     """The warm-up of `warm_up=True`. A user is waiting, and the turn will need the same model afterwards."""
 
-    def __init__(self, memory: Memory, timeout: float, file: Path | None) -> None:
-        self._memory, self._timeout, self._file = memory, timeout, file
+    def __init__(self, replica: Replica, timeout: float, file: Path | None) -> None:
+        self._replica, self._timeout, self._file = replica, timeout, file
         self._most_calls = math.inf
         self._uses_limit_until = -math.inf
 
@@ -102,7 +102,7 @@ class WarmUpInTurns:
             backoff = Backoff()
             while True:
                 try:
-                    return await acall(selector, prompt, self._timeout, self._memory.replica.profile.name)
+                    return await acall(selector, prompt, self._timeout, self._replica.profile.name)
                 except Exception as error:
                     pause = backoff.next_pause(error) if is_rate_limit(error) else None
                     if pause is None or backoff.elapsed + pause >= self._timeout:
@@ -113,7 +113,7 @@ class WarmUpInTurns:
 
     def _take_if_due(self, selector: Selector | None) -> bool:
         """True once in a process, and again if work was left. Turns that come meanwhile do not wait."""
-        replica = self._memory.replica
+        replica = self._replica
         if not (selector or self._file) or replica.store_fault or replica.warm_up_at > time.monotonic():
             return False
         replica.warm_up_at = math.inf
@@ -121,7 +121,7 @@ class WarmUpInTurns:
 
     async def _run(self, selector: Selector | None, ask: Ask) -> None:
         pace = _Pace(TURN_PATIENCE, self._most_calls)
-        run = _Run(self._memory, selector, self._timeout, self._file, ask, pace)
+        run = _Run(self._replica, selector, self._timeout, self._file, ask, pace)
         again_in, self._uses_limit_until = PAUSE_AFTER_FAILURE, math.inf
         try:
             await run.run()
@@ -133,7 +133,7 @@ class WarmUpInTurns:
         else:
             again_in = rate_limits.WINDOW if run.pending else math.inf
         finally:
-            self._memory.replica.warm_up_at = time.monotonic() + again_in
+            self._replica.warm_up_at = time.monotonic() + again_in
             self._uses_limit_until = time.monotonic() + rate_limits.WINDOW if run.done else -math.inf
         if run.done and pace.recovery:
             self._most_calls = max(pace.calls // 2, 1)  # Later turns leave half of the limit to users.
@@ -185,17 +185,17 @@ class _Run:
 
     def __init__(
         self,
-        memory: Memory,
+        replica: Replica,
         selector: Selector | None,
         timeout: float,
         file: Path | None,
         ask: Ask,
         pace: _Pace,
     ) -> None:
-        self._memory, self._selector, self._timeout = memory, selector, timeout
+        self._replica, self._selector, self._timeout = replica, selector, timeout
         self._file, self._ask, self._pace = file, ask, pace
-        self._profile = memory.replica.profile
-        self._store = ExampleStore(memory.database, self._profile.name)
+        self._profile = replica.profile
+        self._store = ExampleStore(replica.database, self._profile.name)
         self._replies: list[object] = []
         self.pending: list[Batch] = []
         """Neither written nor lost yet."""
@@ -203,7 +203,7 @@ class _Run:
         """How many batches this worker and others have written or lost since the start."""
 
     async def run(self, progress: Progress | None = None) -> WarmUp:
-        self._memory.check_writable()
+        self._replica.check_writable()
         started = time.monotonic()
         self.pending = wanted = await asyncio.to_thread(self._start)
         while self._selector and self.pending:
@@ -222,7 +222,7 @@ class _Run:
             )
         cost = Cost.of(self._replies, started)
         return WarmUp(
-            examples=sum(map(len, self._memory.replica.examples.values())),
+            examples=sum(map(len, self._replica.examples.values())),
             calls=self._pace.calls,
             failed=failed,
             input_tokens=cost.input_tokens,
@@ -286,7 +286,7 @@ class _Run:
 
     def _finish(self) -> list[Batch]:
         """Save the file. Returns the batches that are still missing."""
-        self._memory.refresh()
+        self._replica.refresh()
         if self._file:
             save_examples(self._file, self._profile, self._store.written())
         return self._unwritten(batches(self._profile))
@@ -297,9 +297,7 @@ class _Run:
 
     def _keep(self, examples: dict[str, Examples]) -> None:
         if examples:
-            self._memory.replica.change(
-                self._memory.database, lambda _: self._store.put(examples), load=False
-            )
+            self._replica.change(lambda _: self._store.put(examples), load=False)
 
 
 async def _call_as_sync_code(selector: Selector, prompt: str, seconds: float, team: str) -> object:

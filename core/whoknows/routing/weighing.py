@@ -13,9 +13,9 @@ from whoknows.fold.names import FINISH
 from whoknows.fold.turn import Form, Turn
 from whoknows.plugins import Plugins
 from whoknows.routing.declines import Suspicion, suspect_decline
-from whoknows.routing.memory import Memory
 from whoknows.routing.order import Situation, exclusions
 from whoknows.routing.parts import hidden_part, unanswered
+from whoknows.routing.replica import Replica
 from whoknows.routing.scores import Scores
 
 # Features hold no numbers, so no evidence can tell on which side of a threshold a request lies.
@@ -28,11 +28,11 @@ _THRESHOLD = re.compile(
 
 
 class Weigher:
-    """It reads the team's memory, and changes nothing."""
+    """It reads the team's replica, and changes nothing."""
 
-    def __init__(self, memory: Memory, plugins: Plugins, *, shadow: bool) -> None:
-        self._memory, self._plugins, self._shadow = memory, plugins, shadow
-        profile = memory.replica.profile
+    def __init__(self, replica: Replica, plugins: Plugins, *, shadow: bool) -> None:
+        self._replica, self._plugins, self._shadow = replica, plugins, shadow
+        profile = replica.profile
         self._members = profile.members
         told = profile.instructions, *(each.description for each in self._members)
         self._goes_by_amount = any(map(_THRESHOLD.search, told))
@@ -54,8 +54,7 @@ class Weigher:
         if situation.decisive_bid or situation.stop:
             return situation
         doubt = self.doubt(turn := situation.turn, assessment)
-        replica = self._memory.replica
-        suspicion = suspect_decline(turn, assessment, replica.encoder.name, replica.features)
+        suspicion = suspect_decline(turn, assessment, self._replica.encoder.name, self._replica.features)
         if doubt or suspicion or assessment.leader == FINISH:
             situation = replace(situation, bids=[*situation.bids, *unanswered(turn, self._assess_part(turn))])
         if not suspicion:
@@ -83,12 +82,12 @@ class Weigher:
             return "the team goes by amounts, which only the selector can compare"
         if not (tolerance := self.tolerances[leader]):
             return f"the tolerance for {leader} is 0"
-        if not self._memory.replica.allowance.allows(assessment.risk, tolerance):
+        if not self._replica.allowance.allows(assessment.risk, tolerance):
             return f"{leader} is only {assessment.scores[leader]:.0%} likely"
         return hidden_part(turn, leader, self._assess_part(turn))
 
     def _assess_part(self, turn: Turn) -> Callable[[str], Assessment]:
-        return lambda part: self._memory.assess(Request.about(part), turn.members)
+        return lambda part: self._replica.assess(Request.about(part), turn.members)
 
     def _if_declined(self, situation: Situation) -> Situation | None:
         reply = situation.turn.messages[-1]
@@ -96,7 +95,7 @@ class Weigher:
         if not (choices := tuple(name for name in situation.choices if name not in (*turn.refusals, FINISH))):
             return None
         excluded = dict.fromkeys(turn.refusals, "refused this request") | {**situation.excluded}
-        assessment = self._memory.assess(Request.of(turn), choices)
+        assessment = self._replica.assess(Request.of(turn), choices)
         return replace(
             situation, turn=turn, excluded=excluded, choices=choices, bids=(), assessment=assessment
         )
@@ -109,8 +108,8 @@ class Weigher:
             turn = replace(turn, vetoed=frozenset(vetoes))
         excluded = exclusions(turn, candidates, vetoes, pass_over=not self._shadow)
         choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
-        assess = cache(lambda: self._memory.assess(Request.of(turn), choices))
-        shown = {"turn": turn, "scores": Scores(choices, assess), "standing": self._memory}
+        assess = cache(lambda: self._replica.assess(Request.of(turn), choices))
+        shown = {"turn": turn, "scores": Scores(choices, assess), "standing": self._replica}
         bids, bid_faults = self._plugins.gather("whoknows_bid", Bid, **shown) if choices else ([], [])
         stops, stop_faults = self._plugins.texts("whoknows_stop", turn=turn) if can_finish else ([], [])
         bids, stop = [bid for bid in bids if _is_sound(bid, turn)], next(iter(stops), None)

@@ -1,7 +1,5 @@
-"""Tells a store that cannot be reached from one that must not be used."""
+"""Moved to `backend`."""
 
-from whoknows.errors import StoreError
+from whoknows.store.backend import Inaccessible
 
-
-class Inaccessible(StoreError):
-    """The fault lies with a disk, its permissions or the way to a server, and may pass."""
+__all__ = ["Inaccessible"]

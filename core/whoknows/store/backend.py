@@ -1,12 +1,18 @@
-"""What a kind of database must provide. `database.py` shares one backend among all who open a store."""
+"""What a kind of database must provide. A store's owner shares one backend among all who open it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
+
+from whoknows.errors import StoreError
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[object]]
 """SQL whose placeholders are `?`, and their values."""
 T = TypeVar("T")
+
+
+class Inaccessible(StoreError):
+    """The fault lies with a disk, its permissions or the way to a server, and may pass."""
 
 
 class Transaction(Protocol):
@@ -34,6 +40,9 @@ class Transaction(Protocol):
     def uptime(self) -> float:
         """For how many seconds the server has been running. Infinite where there is no server."""
 
+    def is_restored(self) -> bool:
+        """Whether the store has gone back in time, and no person has accepted that yet."""
+
     def notify(self) -> None:
         """Wake the listeners in other processes once this transaction is committed."""
 
@@ -56,5 +65,15 @@ class Backend(Protocol):
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]: ...
 
     def check_history(self) -> None: ...
+
+    def note_use(self, team: str) -> None: ...
+
+    def noted_use(self, team: str) -> float | None: ...
+
+    def is_replaced(self) -> bool:
+        """Whether another store, or none, now lies where this one was opened."""
+
+    def drop_inherited(self) -> None:
+        """In the child of a fork, let go of the parent's connections without disturbing the parent."""
 
     def close(self) -> None: ...

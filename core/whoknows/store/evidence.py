@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from whoknows.directory.features import Features
 from whoknows.directory.table import Record
@@ -11,7 +12,8 @@ from whoknows.fold.traces import Entry, Kind, Series
 from whoknows.fold.weights import Clock
 from whoknows.store.database import Database, Transaction
 from whoknows.store.encoding import pack_features, pack_lesson, unpack_features, unpack_lesson
-from whoknows.store.rosters import add_team, add_wording
+from whoknows.store.erasures import erasures_since, record_erasure
+from whoknows.store.rosters import Profile, add_wording, enrol_if_missing
 
 _ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place"
 _COUNTS = "picks, verdicts, sequence - picks - verdicts"
@@ -34,6 +36,19 @@ class State:
     clock: Clock = field(default_factory=Clock)
     profile: str = ""
     opened_at: float = 0
+
+    def continues(self, earlier: "State | None") -> bool:
+        """Whether nothing but additions lie between `earlier` and this."""
+        if earlier is None:
+            return False
+        return self.epoch == earlier.epoch and self.clock.sequence >= earlier.clock.sequence
+
+
+class Learned(NamedTuple):
+    """A record on its way to the store, and when it was made."""
+
+    record: Record
+    at: float
 
 
 class EvidenceStore:
@@ -74,16 +89,19 @@ class EvidenceStore:
         )
         return [Wording(instructions, json.loads(descriptions)) for instructions, descriptions in rows]
 
-    def append(self, records: Sequence[Record], wording: Wording) -> None:
+    def append(self, learned: Sequence[Learned], profile: Profile) -> None:
         """Give each new entry its place in the sequence, and evict what has then grown too old."""
 
         def work(tx: Transaction) -> None:
-            add_team(tx, self._team)
+            erasures = erasures_since(tx, self._team, min(each.at for each in learned))
+            enrol_if_missing(tx, profile)
             lock = f"UPDATE teams SET epoch = epoch WHERE name = ? RETURNING {_COUNTS}"
             before = clock = Clock(tx.execute(lock, [self._team])[0])
-            add_wording(tx, self._team, wording)
-            for record in records:
-                if self._insert(tx, record, after := clock.after(record.entry.series)):
+            add_wording(tx, self._team, profile.wording)
+            for record, at in learned:
+                if any(each.covers(at, record.conversation, record.entry.member) for each in erasures):
+                    self._new_epoch(tx)  # The replica that made it has counted it.
+                elif self._insert(tx, record, after := clock.after(record.entry.series)):
                     clock = after
             tx.execute_many(
                 "UPDATE teams SET sequence = ?, picks = ?, verdicts = ?, opened_at = ? WHERE name = ?",
@@ -122,6 +140,7 @@ class EvidenceStore:
 
         def work(tx: Transaction) -> None:
             self._new_epoch(tx)
+            record_erasure(tx, self._team, conversation, member)
             self._delete(tx, condition, values)
             tx.execute(f"DELETE FROM decisions WHERE {condition}", values)
             if not matches:

@@ -1,51 +1,59 @@
-"""Lets an object start again in the child of a fork, where its threads are gone and its locks may be held."""
+"""How state crosses a fork, in whose child only the forking thread lives on.
+
+What a child must keep is guarded by a `lock_held_across_forks`. What it must not inherit, such as threads
+and work in progress, is kept in a `PerProcess`. The one fork handler is in `owner.py`.
+"""
 
 import os
 import threading
+from collections.abc import Callable
 from itertools import count
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
-
-class Restartable(Protocol):
-    def after_fork(self) -> None:
-        """Replace threads and locks, and drop the work that the parent will do. It must not use a store."""
-
+T = TypeVar("T")
 
 REGISTRY_LOCK = threading.RLock()
-"""Guards the process's tables of shared objects, briefly. A fork waits for it, before any other lock."""
+"""Guards the tables of owners, parts and locks, briefly. A fork waits for it before any other."""
 
-_objects: WeakSet[Restartable] = WeakSet()
 _locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
 _numbers = count()
 _held: list[threading.RLock] = []
-_process = os.getpid()
+_generation = 0
+"""How many forks led to this process. A process id alone may be used again."""
 
 
-def restart_after_fork(instance: Restartable) -> None:
-    """Call `instance.after_fork()` in the child of each fork, for as long as the instance lives."""
-    _objects.add(instance)
+class PerProcess(Generic[T]):
+    """A value of which each process makes its own, when it first asks. `make` must start nothing."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        # A parent's value stays here unused. Collecting it could close the parent's sockets too.
+        self._values: dict[tuple[int, int], T] = {}
+
+    def get(self) -> T:
+        process = os.getpid(), _generation
+        if process not in self._values:
+            self._values.setdefault(process, self._make())
+        return self._values[process]
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether only an ancestor of this process has asked so far."""
+        return bool(self._values) and (os.getpid(), _generation) not in self._values
 
 
 def lock_held_across_forks() -> threading.RLock:
     """A lock that a fork waits for, so that no child finds what it guards half changed.
 
-    A thread that needs several must take them in the order in which they were made.
+    A thread that holds one may take only those that were made later, and must not make one.
     """
     with REGISTRY_LOCK:
         _locks[next(_numbers)] = lock = threading.RLock()
     return lock
 
 
-def catch_up() -> None:
-    """Restart everything if this process was forked behind Python's back, as uWSGI does by default."""
-    if _process != os.getpid():
-        with REGISTRY_LOCK:
-            if _process != os.getpid():
-                _restart()
-
-
-def _hold() -> None:
+def hold_locks() -> None:
     REGISTRY_LOCK.acquire()
     _held.append(REGISTRY_LOCK)
     for lock in [*_locks.values()]:
@@ -53,19 +61,33 @@ def _hold() -> None:
         _held.append(lock)
 
 
-def _release() -> None:
+def release_locks() -> None:
     locks, _held[:] = _held[::-1], []
     for lock in locks:
         lock.release()
 
 
-def _restart() -> None:
-    global _process
-    _release()
+def begin_child() -> None:
+    global _generation
+    _generation += bool(_held)  # Not in a child that is only noticed later, and has made values already.
+    release_locks()
     for instance in [*_objects]:
         instance.after_fork()
-    _process = os.getpid()  # Last, so that in `catch_up` no other thread goes ahead too soon.
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_restart)
+class Restartable(Protocol):
+    def after_fork(self) -> None: ...
+
+
+_objects: WeakSet[Restartable] = WeakSet()
+
+
+def restart_after_fork(instance: Restartable) -> None:
+    """Call `instance.after_fork()` in the child of each fork, for as long as the instance lives."""
+    _objects.add(instance)
+
+
+def catch_up() -> None:
+    from whoknows.store import owner
+
+    owner.catch_up()

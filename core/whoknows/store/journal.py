@@ -1,45 +1,27 @@
 """A team's latest decisions: what it has saved, and how risky its turns have been."""
 
 import json
-import logging
-import threading
+import secrets
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from math import inf, sqrt
-from typing import NamedTuple
-from weakref import WeakSet
-
-from cachetools import LRUCache
+from math import sqrt
+from typing import Any, NamedTuple
 
 from whoknows.directory.decision import Cost, Decision
 from whoknows.errors import StoreError
-from whoknows.store.access import Inaccessible
-from whoknows.store.batches import WRITER
 from whoknows.store.database import Database, Row, Transaction
+from whoknows.store.erasures import Erasure, erasures_since
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation
-from whoknows.store.forks import REGISTRY_LOCK, restart_after_fork
-
-log = logging.getLogger("whoknows")
+from whoknows.store.forks import lock_held_across_forks
 
 _KEPT = 10_000
 _EXCERPTS_KEPT = 500
 _SCORES_KEPT = 5
 _PATIENCE_AT_CLOSE = 2
-_TRIES_AFTER_CLOSE = 60  # Seconds. A team that is made for each request must not pile up through an outage.
 _Z = 1.96  # For 95%.
-_COLUMNS = (
-    *("team", "id", "at", "conversation", "turn", "member", "reason", "sure", "risk", "doubt", "candidates"),
-    *("explanation", "excerpt", "asked", "saved", "agreed", "shadow", "tolerance"),
-    *("input_tokens", "output_tokens", "seconds", "alone", "pick"),
-)
-# A commit that reported an error may have succeeded, and its rows are then sent again.
-_INSERT = (
-    f"INSERT INTO decisions ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
-    "ON CONFLICT DO NOTHING"
-)
 _OLDER = "team = ? AND at < (SELECT at FROM decisions WHERE team = ? ORDER BY at DESC LIMIT 1 OFFSET ?)"
 _SUMS = """count(*), sum(asked), sum(saved), count(agreed), sum(agreed), sum(saved * asked),
     sum(input_tokens), sum(output_tokens), sum(seconds),
@@ -142,71 +124,61 @@ class _Costs(NamedTuple):
         return Estimate(round(self.tokens / (self.with_tokens or 1)), self.seconds / (self.with_seconds or 1))
 
 
-class _KnownCosts:
-    """By store and team, for the whole process, since a team may be made anew for each request."""
+class _Recorder:
+    """What all of a process's journals of one team share: the way to the store, and the selector's costs."""
 
-    def __init__(self) -> None:
-        self._costs: LRUCache[tuple[str, str], tuple[_Costs, bool]] = LRUCache(10_000)
-        self.after_fork()
-        restart_after_fork(self)
+    def __init__(self, database: Database, team: str) -> None:
+        self._database, self._team = database.borrow(), team
+        self._costs, self._has_read_costs = _Costs(), False
+        self._lock = lock_held_across_forks()
 
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-
-    def add(self, team: tuple[str, str], cost: Cost) -> Estimate:
+    def count(self, cost: Cost) -> Estimate:
+        """Add a call's cost, and return the mean of those before it."""
         with self._lock:
-            costs, has_past = self._costs.get(team, (_Costs(), False))
-            self._costs[team] = costs.plus(cost), has_past
-        return costs.mean()
+            before, self._costs = self._costs, self._costs.plus(cost)
+        return before.mean()
 
-    def has_past(self, team: tuple[str, str]) -> bool:
-        with self._lock:
-            return self._costs.get(team, (None, False))[1]
+    def read_costs(self) -> None:
+        if not self._has_read_costs:
+            [sums] = self._database.read(_PAST_COSTS, [self._team])
+            if any(sums):
+                self._costs = _Costs(*(float(each or 0) for each in sums))
+            self._has_read_costs = True
 
-    def set_past(self, team: tuple[str, str], costs: _Costs) -> None:
-        with self._lock:
-            self._costs[team] = costs, True
+    def write(self, rows: list[dict[str, Any]]) -> None:
+        columns, places = ", ".join(rows[0]), ", ".join("?" * len(rows[0]))
+        # A commit that reported an error may have succeeded, and its rows are then sent again.
+        insert = f"INSERT INTO decisions ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
+
+        def work(tx: Transaction) -> None:
+            kept = rows
+            for erasure in erasures_since(tx, self._team, min(row["at"] for row in rows)):
+                kept = [*_after_erasure(kept, erasure)]
+            tx.execute_many(insert, [[*row.values()] for row in kept])
+            tx.execute_many(f"DELETE FROM decisions WHERE {_OLDER}", [(self._team, self._team, _KEPT - 1)])
+            tx.execute_many(
+                f"UPDATE decisions SET excerpt = NULL WHERE excerpt IS NOT NULL AND {_OLDER}",
+                [(self._team, self._team, _EXCERPTS_KEPT - 1)],
+            )
+
+        self._database.write(work, sync=False)
 
 
-_KNOWN_COSTS = _KnownCosts()
-
-
-_JOURNALS: "WeakSet[Journal]" = WeakSet()
+def _after_erasure(rows: list[dict[str, Any]], erasure: Erasure) -> Iterator[dict[str, Any]]:
+    for row in rows:
+        if not erasure.covers(row["at"], row["conversation"], row["member"]):
+            yield row | {"excerpt": None} if erasure.covers_excerpt(row["at"]) else row
 
 
 class Journal:
-    """Written a moment late and in batches, so that a decision never waits for the store.
-
-    It has no thread or connection of its own, and making one reads nothing. While the store is away, as
-    many decisions wait as it would keep.
-    """
+    """The store's writer takes decisions in batches, so that none waits. Making a journal reads nothing."""
 
     def __init__(
         self, database: Database, team: str, *, excerpts: bool = False, tolerance: float | None = None
     ) -> None:
         self._database, self._team, self._excerpts, self._tolerance = database, team, excerpts, tolerance
-        self.after_fork()
-        restart_after_fork(self)
-        with REGISTRY_LOCK:
-            _JOURNALS.add(self)
-
-    def write_all(self) -> None:
-        """As `write`, for all this process's journals of the team, so that none undoes an erasure."""
-        with REGISTRY_LOCK:
-            own = [
-                each
-                for each in _JOURNALS
-                if (each._database.name, each._team) == (self._database.name, self._team)
-            ]
-        for journal in own:
-            journal.write()
-
-    def after_fork(self) -> None:
-        self._waiting: deque[Row] = deque(maxlen=_KEPT)
-        self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._on_end: list[Callable[[], None]] = []
-        self._give_up_at = inf
-        self._has_tried: threading.Event | None = None
+        key = "recorder", team, database.read_only
+        self._recorder = database.owner.part(key, lambda: _Recorder(database, team))
 
     def note(
         self,
@@ -231,77 +203,50 @@ class Journal:
         scores = {each.name: None if each.excluded else round(each.score, 3) for each in best}
         turn, spent = decision.turn, cost or Cost()
         excerpt = Excerpt.of(decision) if self._excerpts else None
-        row = (
-            *(self._team, decision.id, time.time(), conversation, turn and turn.id, decision.member),
-            *(decision.reason.value, int(decision.sure), risk, doubt, json.dumps(scores)),
-            *(Explanation.of(decision, quoting=False).pack(), excerpt and excerpt.pack()),
-            *(int(cost is not None), int(saved), None if agreed is None else int(agreed)),
-            *(int(shadow), self._tolerance, spent.input_tokens, spent.output_tokens, spent.seconds),
-            *(alone, pick),
-        )
-        usual = _KNOWN_COSTS.add((self._database.name, self._team), spent)
-        with self._lock:
-            self._waiting.append(row)
-        WRITER.add(self._database.name, self)
+        row = {
+            "team": self._team,
+            "id": secrets.token_hex(8),
+            "at": time.time(),
+            "conversation": conversation,
+            "turn": turn and turn.id,
+            "member": decision.member,
+            "reason": decision.reason.value,
+            "sure": int(decision.sure),
+            "risk": risk,
+            "doubt": doubt,
+            "candidates": json.dumps(scores),
+            "explanation": Explanation.of(decision, quoting=False).pack(),
+            "excerpt": excerpt and excerpt.pack(),
+            "asked": int(cost is not None),
+            "saved": int(saved),
+            "agreed": None if agreed is None else int(agreed),
+            "shadow": int(shadow),
+            "tolerance": self._tolerance,
+            "input_tokens": spent.input_tokens,
+            "output_tokens": spent.output_tokens,
+            "seconds": spent.seconds,
+            "alone": alone,
+            "pick": pick,
+        }
+        self._database.owner.writer.add(self._recorder.write, [row])
+        usual = self._recorder.count(spent)
         return usual if saved else Estimate()
 
     def write(self) -> None:
-        """Store what waits, now.
+        """Store the team's decisions that wait in this process, now.
 
         Raises:
-            StoreError: If the fault may pass, the decisions go on waiting.
+            StoreError: They go on waiting.
         """
-        with self._writing:
-            with self._lock:
-                rows = [*self._waiting]
-                self._waiting.clear()
-            try:
-                if rows:
-                    self._database.write(lambda tx: self._insert(tx, rows), sync=False)
-            except Inaccessible:
-                with self._lock:
-                    self._waiting = deque([*rows, *self._waiting], _KEPT)
-                raise
+        self._database.owner.writer.flush(self._recorder.write)
 
-    def flush(self) -> None:
-        """As `write`, but a failure is only logged."""
-        try:
-            self.write()
-        except StoreError as error:
-            log.warning("The decisions of %s were not recorded: %s", self._team, error)
+    def close(self) -> None:
+        """Store what waits. If the store is locked or away, that happens later."""
+        self._database.owner.writer.hurry(self._recorder.write, _PATIENCE_AT_CLOSE)
 
-    def close(self, then: Callable[[], None]) -> None:
-        """Store what waits, and call `then`. If the store is locked or away, both happen later."""
-        with self._lock:
-            is_idle = not (self._waiting or self._writing.locked())
-            if not is_idle:
-                self._on_end.append(then)
-                self._give_up_at = time.monotonic() + _TRIES_AFTER_CLOSE
-                self._has_tried = has_tried = threading.Event()
-        if is_idle:
-            return then()
-        WRITER.add(self._database.name, self, at_once=True)
-        if not WRITER.is_failing(self._database.name):
-            has_tried.wait(_PATIENCE_AT_CLOSE)
-        return None
-
-    def tried(self, *, is_done: bool) -> bool:
-        """For the writer."""
-        with self._lock:
-            if is_done and self._waiting:  # These came during the write, and have a try of their own to come.
-                return False
-            has_tried, is_over = self._has_tried, is_done or time.monotonic() > self._give_up_at
-            on_end, self._on_end = (self._on_end, []) if is_over else ([], self._on_end)
-        if is_over and not is_done:
-            log.warning("The last decisions of %s were not recorded: the store stayed away.", self._team)
-        for call in on_end:
-            try:
-                call()
-            except Exception:
-                log.exception("The store of %s was not closed", self._team)
-        if has_tried:
-            has_tried.set()
-        return not is_over
+    def read_costs(self) -> None:
+        """Take in what the selector cost before this process knew the team, unless that has been done."""
+        self._recorder.read_costs()
 
     def risks(self, count: int) -> list[float]:
         """Of the latest turns, oldest first. Those before an import are the ones that it brought."""
@@ -315,7 +260,8 @@ class Journal:
         return [*json.loads(imported), *(risk for (risk,) in reversed(rows))][-count:]
 
     def savings(self) -> Savings:
-        self.flush()
+        with suppress(StoreError):  # The writer logs it, and tries again.
+            self.write()
         [sums] = self._database.read(f"SELECT {_SUMS} FROM decisions WHERE team = ?", [self._team])
         return _savings(sums, shadow=self.settings()[0])
 
@@ -339,17 +285,6 @@ class Journal:
     def turns(self) -> dict[str, int]:
         query = "SELECT member, count(*) FROM decisions WHERE team = ? AND member IS NOT NULL GROUP BY member"
         return dict(self._database.read(query, [self._team]))
-
-    def _insert(self, tx: Transaction, rows: list[Row]) -> None:
-        tx.execute_many(_INSERT, rows)
-        tx.execute(f"DELETE FROM decisions WHERE {_OLDER}", [self._team, self._team, _KEPT - 1])
-        tx.execute(
-            f"UPDATE decisions SET excerpt = NULL WHERE excerpt IS NOT NULL AND {_OLDER}",
-            [self._team, self._team, _EXCERPTS_KEPT - 1],
-        )
-        if not _KNOWN_COSTS.has_past(team := (self._database.name, self._team)):
-            [sums] = tx.execute(_PAST_COSTS, [self._team])
-            _KNOWN_COSTS.set_past(team, _Costs(*(float(each or 0) for each in sums)))
 
 
 def _savings(sums: Row, *, shadow: bool) -> Savings:

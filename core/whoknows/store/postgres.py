@@ -11,8 +11,7 @@ import psycopg
 
 from whoknows.errors import StoreError
 from whoknows.store import forks, postgres_schema, sqlite_file
-from whoknows.store.access import Inaccessible
-from whoknows.store.backend import Row, Statement, T, Transaction
+from whoknows.store.backend import Inaccessible, Row, Statement, T, Transaction
 from whoknows.store.postgres_pipeline import Connection
 from whoknows.store.postgres_pool import Pool, Server, has_session, settings
 
@@ -58,6 +57,9 @@ class PostgresTransaction:
     def uptime(self) -> float:
         return float(self.execute("SELECT date_part('epoch', now() - pg_postmaster_start_time())")[0][0])
 
+    def is_restored(self) -> bool:
+        return False
+
     def notify(self) -> None:
         self._notifies = True
 
@@ -78,10 +80,13 @@ class Postgres:
         self._copy: apsw.Connection | None = None
         """Stands in for a store of an older format that may not be migrated."""
         self._reading_copy = forks.lock_held_across_forks()
-        self.after_fork()
-        forks.restart_after_fork(self)
+        self._sender = secrets.token_hex(8)
 
-    def after_fork(self) -> None:
+    def is_replaced(self) -> bool:
+        return False  # The same connections reach whatever the database holds now.
+
+    def drop_inherited(self) -> None:
+        self._pool.drop_inherited()
         self._sender = secrets.token_hex(8)
 
     def prepare(self) -> None:
@@ -127,6 +132,13 @@ class Postgres:
 
     def check_history(self) -> None:
         pass  # There is no place outside the server that all its clients share.
+
+    def note_use(self, team: str) -> None:
+        with suppress(StoreError):  # A standby takes no write, and an older format has no such function.
+            self.write(lambda tx: tx.execute("SELECT note_use(?)", [team]), sync=False)
+
+    def noted_use(self, team: str) -> float | None:
+        return None
 
     def close(self) -> None:
         self._pool.close()

@@ -14,9 +14,7 @@ from psycopg.pq import PGconn, Ping
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from whoknows.errors import StoreError
-from whoknows.store import forks
-from whoknows.store.access import Inaccessible
-from whoknows.store.backend import Statement, T
+from whoknows.store.backend import Inaccessible, Statement, T
 from whoknows.store.postgres_pipeline import Connection
 
 SCHEMA = "whoknows"
@@ -116,9 +114,8 @@ class Pool:
         self._pool: _ConnectionPool | None = None
         self._is_closed = False
         self._lock = threading.Lock()
-        forks.restart_after_fork(self)
 
-    def after_fork(self) -> None:
+    def drop_inherited(self) -> None:
         _inherited.append(self._pool)
         self._pool, self._lock = None, threading.Lock()
 

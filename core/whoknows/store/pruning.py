@@ -36,7 +36,8 @@ def prune_teams(
 ) -> list[Unused]:
     """Find the teams that have not been opened, taught, imported or asked to decide for `days`.
 
-    A frozen team writes nothing, so its use cannot be seen. Name it in `keep`.
+    A frozen team leaves word of its use too, unless it reads from a read-only mount, a standby or a copy.
+    Name such a team in `keep`.
 
     Args:
         store: As for `Team`.
@@ -68,7 +69,7 @@ def prune_teams(
         looks = tx.execute_all([(f"{_USES} WHERE name = ? FOR UPDATE", [each.name]) for each in teams])
         still = unused(row for rows in looks for row in rows)
         names = [(each.name,) for each in still]
-        for table in (*PARTS, "decisions"):
+        for table in (*PARTS, "decisions", "erasures"):
             tx.execute_many(f"DELETE FROM {table} WHERE team = ?", names)
         tx.execute_many("DELETE FROM teams WHERE name = ?", names)
         return still
@@ -77,7 +78,7 @@ def prune_teams(
         uses = database.read(f"{_USES} ORDER BY name")
         if unknown := sorted(kept - {name for name, *_ in uses}):  # A slip here would erase the team meant.
             raise UsageError(f"The store has no team named {unknown[0]!r} to keep.")
-        found = unused(uses)
+        found = unused((name, *times, database.noted_use(name)) for name, *times in uses)
         if not erase:
             return found
         return [

@@ -62,6 +62,12 @@ def add_team(tx: Transaction, team: str) -> None:
     tx.execute_many(insert, [(team, secrets.randbits(48))])
 
 
+def enrol_if_missing(tx: Transaction, given: Profile) -> None:
+    """For a team that was pruned while it was open. Evidence must never be left without a roster."""
+    if not tx.execute("SELECT 1 FROM teams WHERE name = ? FOR NO KEY UPDATE", [given.name]):
+        enrol(tx, given)
+
+
 def enrol(tx: Transaction, given: Profile) -> None:
     """Record that a team has been opened."""
     team = given.name

@@ -3,7 +3,6 @@
 import logging
 import re
 import secrets
-import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,23 +14,24 @@ import apsw
 
 from whoknows.errors import StoreError
 from whoknows.store import forks, sqlite_file
-from whoknows.store.access import Inaccessible
-from whoknows.store.backend import Row, Statement, T, Transaction
+from whoknows.store.backend import Inaccessible, Row, Statement, T, Transaction
 from whoknows.store.commit_count import CommitCount
 from whoknows.store.sqlite_file import BUSY_SECONDS, FAULTS, MEMORY, failure
 from whoknows.store.wakeups import Listener, is_abandoned, wake_up
+from whoknows.store.worker import Chore
 
 log = logging.getLogger("whoknows")
 
 _COUNT = "UPDATE commits SET count = count + 1;"
 _COMMIT = "SELECT count, port FROM commits LEFT JOIN listeners; COMMIT"
 _WAIT_FOR_READERS_MS = 100  # Clearing the log keeps other writers out, so it must not wait for long.
+_WAIT_FOR_READERS_AT_CLOSE_MS = 2000
 _CLEAR_AGAIN_SECONDS = 1.0
 
 
 class SQLiteTransaction:
-    def __init__(self, connection: apsw.Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: apsw.Connection, is_restored: Callable[[], bool]) -> None:
+        self._connection, self._is_restored = connection, is_restored
         self.notifies = self.erases = False
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
@@ -52,6 +52,9 @@ class SQLiteTransaction:
     def uptime(self) -> float:
         return inf
 
+    def is_restored(self) -> bool:
+        return self._is_restored()
+
     def notify(self) -> None:
         self.notifies = True
 
@@ -62,7 +65,8 @@ class SQLiteTransaction:
 class SQLite:
     """One connection writes and another reads, so that a read never waits for a sync to disk."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, later: Callable[[Chore, float], None]) -> None:
+        """`later` has a chore done after so many seconds."""
         self.name = str(path or f"{MEMORY}{secrets.token_hex(4)}")
         self._path, self._count = path, path and CommitCount(path)
         self._writing = forks.lock_held_across_forks()
@@ -71,17 +75,20 @@ class SQLite:
         self._reader: apsw.Connection | None = None
         self._syncs: bool | None = None
         self._own_ports: set[int] = set()
-        self._next_clearing: threading.Timer | None = None
-        self._is_prepared = self._is_closed = False
-        forks.restart_after_fork(self)
+        self._later = later
+        self._file: tuple[int, int] | None = None
+        self._is_prepared = self._is_closed = self._was_restored = self._log_has_erased_text = False
 
-    def after_fork(self) -> None:
+    def is_replaced(self) -> bool:
+        return self._path is not None and sqlite_file.is_replaced(self._path, self._file)
+
+    def drop_inherited(self) -> None:
         """Close the parent's connections, without touching its files.
 
         A child inherits SQLite's record of the process's file locks, but not the locks. While that record
         lasts, even a new connection takes none, and the parent deletes the log under it when it closes.
         """
-        self._own_ports, self._next_clearing = set(), None
+        self._own_ports, self._log_has_erased_text = set(), False
         if self._path:
             for connection in filter(None, (self._reader, self._writer)):
                 sqlite_file.discard(connection)
@@ -92,10 +99,12 @@ class SQLite:
             return
         self._await_turn_to_write()
         try:
-            if self._is_prepared:
+            if self._is_prepared or self._is_closed:
                 return
             if self._path:
+                file = sqlite_file.find(self._path, create=True)
                 self._writer, was_migrated = sqlite_file.prepare(self._path)
+                self._file, self._was_restored = file, bool(CommitCount(self._path).missing())
                 if was_migrated:  # A migration may erase what an older release kept.
                     self._clear_log()
             else:
@@ -145,12 +154,25 @@ class SQLite:
         if self._path and (missing := CommitCount(self._path).missing()):
             raise sqlite_file.restored(self._path, missing)
 
+    def note_use(self, team: str) -> None:
+        sqlite_file.note_use(Path(self.name), team)
+
+    def noted_use(self, team: str) -> float | None:
+        return sqlite_file.noted_use(Path(self.name), team)
+
     def close(self) -> None:
         with self._writing, self._reading:
+            if self._log_has_erased_text:  # The last chance, for a command that erases and then ends.
+                self._clear_log(_WAIT_FOR_READERS_AT_CLOSE_MS)
             self._is_closed = True
             for connection in filter(None, (self._reader, self._writer)):
                 connection.close()
             self._reader = self._writer = None
+
+    def _is_restored(self) -> bool:
+        """A restore is found out on opening, so the count is read again only until it has been accepted."""
+        self._was_restored = self._was_restored and bool(self._count and self._count.missing())
+        return self._was_restored
 
     def _connect(self) -> apsw.Connection:
         if self._is_closed:
@@ -164,7 +186,7 @@ class SQLite:
 
     def _transact(self, work: Callable[[Transaction], T], sync: bool) -> T:
         connection = self._writer = self._writer or self._connect()
-        transaction, changes = SQLiteTransaction(connection), connection.total_changes()
+        transaction, changes = SQLiteTransaction(connection, self._is_restored), connection.total_changes()
         if sync != self._syncs:
             transaction.execute(f"PRAGMA secure_delete = ON; PRAGMA synchronous = {2 if sync else 1}")
             self._syncs = sync
@@ -185,22 +207,22 @@ class SQLite:
             self._clear_log()
         return result
 
-    def _clear_log(self) -> None:
+    def _clear_log(self, wait_ms: int = _WAIT_FOR_READERS_MS) -> None:
         """Empty the write-ahead log, which has old copies of pages. While a read needs it, keep trying."""
         with self._writing:
-            if self._next_clearing:
-                self._next_clearing.cancel()
-            if connection := self._writer:
-                connection.set_busy_timeout(_WAIT_FOR_READERS_MS)
-                try:
-                    connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-                except apsw.Error as error:
-                    log.info("Erased text stays in the log of %s for now: %s", self.name, error)
-                    self._next_clearing = threading.Timer(_CLEAR_AGAIN_SECONDS, self._clear_log)
-                    self._next_clearing.daemon = True
-                    self._next_clearing.start()
-                finally:
-                    connection.set_busy_timeout(BUSY_SECONDS * 1000)
+            if not (connection := self._writer):
+                return
+            connection.set_busy_timeout(wait_ms)
+            try:
+                connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            except apsw.Error as error:
+                log.info("Erased text stays in the log of %s for now: %s", self.name, error)
+                self._log_has_erased_text = True
+                self._later(self._clear_log, _CLEAR_AGAIN_SECONDS)
+            else:
+                self._log_has_erased_text = False
+            finally:
+                connection.set_busy_timeout(BUSY_SECONDS * 1000)
 
     def _stop(self, listener: Listener) -> None:
         with suppress(StoreError):  # The next listener clears away what is left.

@@ -8,13 +8,15 @@ from pathlib import Path
 import apsw
 
 from whoknows.errors import StoreError
-from whoknows.store.access import Inaccessible
+from whoknows.fold.transcript import digest
+from whoknows.store.backend import Inaccessible
 from whoknows.store.commit_count import CommitCount
 from whoknows.store.migrations import VERSIONS, is_current, scripts_after
 
 log = logging.getLogger("whoknows")
 
 MEMORY = ":memory:"
+DEFAULT_PATH = Path(".whoknows/store.db")
 APPLICATION_ID = int.from_bytes(b"whok")
 BUSY_SECONDS = 10
 FAULTS = (apsw.Error, OSError, UnicodeEncodeError)
@@ -37,6 +39,8 @@ def find(path: Path, *, create: bool) -> tuple[int, int]:
             if not create:
                 raise StoreError(f"There is no store at {path}, and none is made read-only.") from None
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if path.parent.name == DEFAULT_PATH.parent.name:
+                (path.parent / ".gitignore").write_text("*\n")
             CommitCount(path).path.unlink(missing_ok=True)  # Deleting the file is the way to start again.
             # Never open an existing file here: closing it would drop this process's locks on it.
             with suppress(FileExistsError):
@@ -45,6 +49,14 @@ def find(path: Path, *, create: bool) -> tuple[int, int]:
     except OSError as error:
         raise failure(error, str(path)) from error
     return found.st_dev, found.st_ino
+
+
+def is_replaced(path: Path, file: tuple[int, int] | None) -> bool:
+    """Whether `path` no longer leads to the `file` that was opened there, if one was."""
+    try:
+        return file is not None and find(path, create=False) != file
+    except StoreError:
+        return True
 
 
 def connect(name: str, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
@@ -129,6 +141,26 @@ def log_size(path: Path) -> int:
         return Path(f"{path.resolve()}-wal").stat().st_size
     except FileNotFoundError:
         return 0
+
+
+def note_use(path: Path, team: str) -> None:
+    """As the time of an empty file beside the store, so that the store's own bytes stay as they are."""
+    with suppress(OSError):  # On a read-only mount, nothing can be told.
+        (mark := _use_mark(path, team)).parent.mkdir(mode=0o700, exist_ok=True)
+        mark.touch()
+
+
+def noted_use(path: Path, team: str) -> float | None:
+    try:
+        return _use_mark(path, team).stat().st_mtime
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise failure(error, str(path)) from error
+
+
+def _use_mark(path: Path, team: str) -> Path:
+    return Path(f"{path.resolve()}-used", digest(team))
 
 
 def failure(error: Exception, name: str) -> StoreError:

@@ -39,9 +39,12 @@ class ReadOnlySQLite:
         self._read_from: _Stamps | None = None
         """How the files stood when they were opened, if a change to them would spoil what is read."""
         self._is_closed = False
-        forks.restart_after_fork(self)
+        self._file: tuple[int, int] | None = None
 
-    def after_fork(self) -> None:
+    def is_replaced(self) -> bool:
+        return sqlite_file.is_replaced(Path(self.name), self._file)
+
+    def drop_inherited(self) -> None:
         self._disconnect()
 
     def prepare(self) -> None:
@@ -70,6 +73,12 @@ class ReadOnlySQLite:
     def check_history(self) -> None:
         pass  # No task can run from here.
 
+    def note_use(self, team: str) -> None:
+        sqlite_file.note_use(Path(self.name), team)
+
+    def noted_use(self, team: str) -> float | None:
+        return sqlite_file.noted_use(Path(self.name), team)
+
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
@@ -78,6 +87,7 @@ class ReadOnlySQLite:
     def _connect(self) -> apsw.Connection:
         if self._is_closed:
             raise StoreError(f"The store {self.name} is closed.")
+        self._file = sqlite_file.find(Path(self.name), create=False)
         self._read_from = _, wal, index = self._stamps()
         # With a folder that can be written, SQLite makes the index itself, and a writer may come to share it.
         if wal and (index or os.access(self._path.parent, os.W_OK)):

@@ -1,9 +1,9 @@
--- When a conversation was forgotten. A decision made before that, and written late, is dropped.
--- An empty conversation or member stands for all of them.
+-- Recent calls of `forget`. What was made before one, and is written after it, is dropped.
 CREATE TABLE erasures (
     team TEXT NOT NULL,
-    conversation TEXT NOT NULL,
-    member TEXT NOT NULL,
+    conversation TEXT NOT NULL, -- a digest, or empty for all
+    member TEXT NOT NULL,       -- likewise
     at DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (team, conversation, member)
 );
+CREATE INDEX erasures_in_order ON erasures (team, at);
