@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from whoknows.errors import UsageError
 from whoknows.fold.names import check_names
@@ -29,14 +30,17 @@ class Member:
     def __post_init__(self) -> None:
         if not isinstance(self.description, str):
             raise UsageError(f"The description of {self.name!r} must be text; got {self.description!r}.")
+        object.__setattr__(self, "description", well_formed(self.description))
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
         for field in ("examples", "tools", "affinity"):
             given = getattr(self, field)
-            texts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (None,)
+            texts: tuple[Any, ...] = (
+                tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (None,)
+            )
             if not all(isinstance(text, str) for text in texts):
                 raise UsageError(f"The {field} of {self.name!r} must be a list of texts; got {given!r}.")
-            object.__setattr__(self, field, texts)
+            object.__setattr__(self, field, tuple(map(well_formed, texts)))
 
     @classmethod
     def roster(cls, given: "Roster") -> tuple["Member", ...]:
@@ -56,6 +60,11 @@ class Member:
             )
         check_names(member.name for member in members)
         return members
+
+
+def well_formed(text: str) -> str:
+    """With "?" for half of a surrogate pair, which no encoder, model or database accepts."""
+    return text.encode(errors="replace").decode()
 
 
 def check_tolerance(tolerance: float) -> None:

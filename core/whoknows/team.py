@@ -20,7 +20,7 @@ from whoknows.fold.transcript import (
 )
 from whoknows.fold.turn import Conditions, Turn
 from whoknows.hooks import Standing
-from whoknows.members import Member, Roster
+from whoknows.members import Member, Roster, well_formed
 from whoknows.plugins import listed
 from whoknows.routing.inquiries import Inquiries
 from whoknows.routing.order import Unsettled
@@ -111,6 +111,7 @@ class Team:
         """As `Member` objects, in the order given."""
         self._names = tuple(member.name for member in self.members)
         check_settings(name, selector, instructions, tolerance, timeout)
+        instructions = well_formed(instructions)
         self._check_known([] if fallback in (None, BEST_BID) else [fallback])
         self.name = name or default_name(self._names)
         """What its evidence is stored under."""

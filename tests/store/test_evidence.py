@@ -1,5 +1,6 @@
 """Evidence on every store. Separate teams stand for separate processes: they share only the store."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -10,11 +11,11 @@ import pytest
 from whoknows import Member, Team
 from whoknows.directory.features import Request
 from whoknows.directory.table import Record
-from whoknows.directory.wording import Wording
 from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.weights import LIFETIMES, Clock
 from whoknows.store import open_database
-from whoknows.store.evidence import EvidenceStore
+from whoknows.store.evidence import EvidenceStore, Learned
+from whoknows.store.rosters import Profile
 
 MEMBERS = {"ledger": "A colleague", "forge": "A colleague"}
 WORK = {"ledger": "Refund invoice {}", "forge": "Fix Python bug {}"}
@@ -70,17 +71,18 @@ def test_old_evidence_is_pruned(store, monkeypatch):
     model = Record(None, "conversation", Request.about("Refund").features)
     with closing(open_database(store)) as database:
         evidence = EvidenceStore(database, "support", "encoder")
-        wording, kinds = Wording.of([Member("ledger")], ""), (Kind.PICK, Kind.DEPOSIT, Kind.REJECTION)
+        profile, kinds = Profile("support", (Member("ledger"),)), (Kind.PICK, Kind.DEPOSIT, Kind.REJECTION)
         for number in range(3 * bound):
             entry = Entry(str(number), kinds[number % 3], "ledger", "", "t", str(number))
-            evidence.append([replace(model, entry=entry)], wording)
+            evidence.append([Learned(replace(model, entry=entry), time.time())], profile)
         kept = evidence.records(Clock(), evidence.state().clock)
         assert bound / 2 < len(kept) <= bound
         assert database.read("SELECT count(*) FROM requests") == [(len(kept),)]
 
 
 def test_a_description_may_hold_any_text(store):
-    with Team({"ledger": "Invoices\0and \ud83d refunds"}, store=store) as team:
+    odd = "Invoices\0and \ud83d refunds"
+    with Team([Member("ledger", odd, [odd], [odd], [odd])], instructions=odd, store=store) as team:
         assert team.route(["Refund me"]).member == "ledger"
     [stored] = Team.stored(store)
     with stored:

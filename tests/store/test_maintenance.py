@@ -101,7 +101,10 @@ def test_a_team_decides_the_same_after_a_move_there_and_back(store):
 def test_an_export_has_every_column_that_belongs_to_a_team():
     tables = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table'"
     columns = read(":memory:", tables)
-    of_teams = {"teams", *(table for table, column in columns if column == "team")} - {"decisions"}
+    of_teams = {"teams", *(table for table, column in columns if column == "team")} - {
+        "decisions",
+        "erasures",
+    }
     left_out = {c for table, c in columns if table in of_teams and c not in snapshots.COLUMNS[table]}
     assert left_out == {"team", "name", "epoch", "opened_at", "imported_at", "imported_risks"}
 

@@ -20,7 +20,7 @@ from cachetools import TTLCache
 
 from whoknows.store import forks
 from whoknows.store.backend import Backend, T
-from whoknows.store.worker import Worker
+from whoknows.store.chores import Chores
 from whoknows.store.writer import Writer
 
 Connect = Callable[["Owner", bool], Backend]
@@ -37,8 +37,8 @@ _lock = forks.REGISTRY_LOCK
 @dataclass(frozen=True)
 class _Threads:
     writer: Writer
-    reader: Worker
-    upkeep: Worker
+    reader: Chores
+    upkeep: Chores
 
 
 class Owner:
@@ -62,7 +62,7 @@ class Owner:
         self._users: dict[bool, WeakSet[object]] = {False: WeakSet(), True: WeakSet()}
         self._parts: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._threads = forks.PerProcess(
-            lambda: _Threads(Writer(self.held), Worker("reader"), Worker("upkeep"))
+            lambda: _Threads(Writer(self.held), Chores("reader"), Chores("upkeep"))
         )
         with _lock:
             _all_owners.add(self)
@@ -72,11 +72,11 @@ class Owner:
         return self._threads.get().writer
 
     @property
-    def reader(self) -> Worker:
+    def reader(self) -> Chores:
         return self._threads.get().reader
 
     @property
-    def upkeep(self) -> Worker:
+    def upkeep(self) -> Chores:
         return self._threads.get().upkeep
 
     def part(self, key: Hashable, make: Callable[[], T], *, lingers: bool = False) -> T:

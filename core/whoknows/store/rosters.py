@@ -89,7 +89,7 @@ def enrol(tx: Transaction, given: Profile) -> None:
            ON CONFLICT (team, name) DO UPDATE SET
            description = excluded.description, place = excluded.place, details = excluded.details""",
         [
-            (team, each.name, _storable(each.description), at, _details(each))
+            (team, each.name, each.description.replace("\0", " "), at, _details(each))  # PostgreSQL: no NUL
             for at, each in enumerate(given.members)
         ],
     )
@@ -102,8 +102,3 @@ def add_wording(tx: Transaction, team: str, wording: Wording) -> None:
 
 def _details(member: Member) -> str:
     return json.dumps({key: getattr(member, key) for key in ("examples", "tools", "affinity", "tolerance")})
-
-
-def _storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and neither database half of a surrogate pair."""
-    return text.replace("\0", " ").encode(errors="replace").decode()

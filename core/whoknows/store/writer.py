@@ -16,7 +16,7 @@ from typing import Any
 
 from whoknows.errors import StoreError
 from whoknows.store.backend import Inaccessible, T
-from whoknows.store.worker import Worker
+from whoknows.store.chores import Chores
 
 log = logging.getLogger("whoknows")
 
@@ -44,7 +44,7 @@ class Writer:
 
     def __init__(self, hold: Callable[[], AbstractContextManager[object]]) -> None:
         self._hold, self._held = hold, ExitStack()
-        self._worker = Worker("writer", delays_exit=True)
+        self._chores = Chores("writer", delays_exit=True)
         self._lock = threading.Lock()
         self._batches: dict[Sink[Any], _Batch] = {}
         self._outage: str | None = None
@@ -57,13 +57,13 @@ class Writer:
             if sink not in self._batches:
                 self._batches[sink] = _Batch(time.monotonic() + DELAY)
             self._batches[sink].items.extend(items)
-        self._worker.soon(self._write_due, DELAY)
+        self._chores.soon(self._write_due, DELAY)
 
     def hurry(self, sink: Sink[T], patience: float) -> None:
         """Have what waits for `sink` written now, and wait for that unless the store is slow or away."""
         if (batch := self._batches.get(sink)) and not self._outage:
             batch.due = -inf
-            self._worker.wait_for(self._write_due, patience)
+            self._chores.wait_for(self._write_due, patience)
 
     def flush(self, sink: Sink[T]) -> None:
         """Write what waits for `sink` on this thread, however long that takes.
@@ -101,7 +101,7 @@ class Writer:
         if fault and is_ending:
             log.warning("The last writes are lost, because the program is ending. %s", fault)
         else:
-            self._worker.soon(self._write_due, DELAY if self._outage else next_due - time.monotonic())
+            self._chores.soon(self._write_due, DELAY if self._outage else next_due - time.monotonic())
 
     def _try(self, sink: Sink[T]) -> None:
         """Raises only if the store is out of reach. One team's fault must not hold up the others."""

@@ -20,7 +20,7 @@ class _Run:
     done: threading.Event = field(default_factory=threading.Event)
 
 
-class Worker:
+class Chores:
     """Safe to share between threads. Times are on the monotonic clock."""
 
     def __init__(self, job: str, *, delays_exit: bool = False) -> None:
