@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -18,6 +19,11 @@ def find_pg_ctl():
     """On the path, or else the newest where Debian keeps them."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), key=lambda path: float(path.parts[-3]))
     return shutil.which("pg_ctl") or (debian[-1] if debian else None)
+
+
+def find_program(name):
+    """One of PostgreSQL's own, of the same version as the server."""
+    return Path(find_pg_ctl()).resolve().with_name(name)
 
 
 class PostgresServer:
@@ -50,6 +56,28 @@ class PostgresServer:
     def crash(self):
         """Stop with no checkpoint, so that the next start has to recover."""
         self._control("stop", "--mode", "immediate")
+
+    @contextmanager
+    def copy(self, *, follows):
+        """A server that is recovering from a base backup of this one. If it `follows`, it is a standby."""
+        other = PostgresServer(**self._settings)
+        other.password = self.password
+        if OWNER:
+            shutil.chown(other._folder, OWNER)
+        options = ["--pgdata", "data", "--checkpoint", "fast", "--no-sync", "--dbname", self.url()]
+        options += ["--write-recovery-conf"] if follows else []
+        try:
+            subprocess.run(
+                [find_program("pg_basebackup"), *options], cwd=other._folder, user=OWNER, check=True
+            )
+            (other._folder / "data" / "standby.signal").touch()
+            other._control("start", "--log", "log", "-o", f"-p {other.port}")
+            yield other
+        finally:
+            other.__exit__()
+
+    def promote(self):
+        self._control("promote")
 
     def url(self, database="postgres"):
         return f"postgresql://whoknows:{self.password}@127.0.0.1:{self.port}/{database}"

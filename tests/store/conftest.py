@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import apsw
+import psycopg
 import pytest
 
 from stores import postgres, postgres_url, store  # noqa: F401
@@ -28,14 +29,14 @@ def old_store(request, store):  # noqa: F811
 
 
 def copy_rows(path, url):
-    with closing(apsw.Connection(path)) as source, closing(open_database(url)) as database:
-        tables = (
-            "SELECT tablename FROM pg_tables WHERE schemaname = 'whoknows' AND tablename <> 'schema_version'"
-        )
-        for (table,) in database.read(tables):
-            columns = [
-                column[1] for column in source.execute(f"PRAGMA table_info({table})") if column[1] != "seq"
-            ]
+    open_database(url).close()
+    tables = """SELECT tablename FROM pg_tables
+        WHERE schemaname = 'whoknows' AND tablename NOT IN ('schema_version', 'origin')"""
+    with closing(apsw.Connection(path)) as source, psycopg.connect(url) as target:
+        for (table,) in target.execute(tables).fetchall():
+            names = source.execute("SELECT name FROM pragma_table_info(?) WHERE name <> 'seq'", [table])
+            columns = [name for (name,) in names]
             rows = source.execute(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid").fetchall()
-            insert = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-            database.write(lambda tx, insert=insert, rows=rows: tx.execute_many(insert, rows))
+            places = ", ".join(["%s"] * len(columns))
+            insert = f"INSERT INTO whoknows.{table} ({', '.join(columns)}) VALUES ({places})"
+            target.cursor().executemany(insert, rows)

@@ -15,6 +15,14 @@ class Inaccessible(StoreError):
     """The fault lies with a disk, its permissions or the way to a server, and may pass."""
 
 
+def restored(finding: str, remedy: str) -> StoreError:
+    return StoreError(
+        f"The store {finding}, as a restored backup is. Its queues run nothing, because waiting tasks may "
+        "already have run. Look through them with `whoknows queue list`, cancel those that must not run "
+        f"again, and then {remedy}."
+    )
+
+
 class Transaction(Protocol):
     """On PostgreSQL, a statement that returns nothing is sent with the next one, and may fail only then."""
 

@@ -11,7 +11,7 @@ import psycopg
 
 from whoknows.errors import StoreError
 from whoknows.store import forks, postgres_schema, sqlite_file
-from whoknows.store.backend import Inaccessible, Row, Statement, T, Transaction
+from whoknows.store.backend import Inaccessible, Row, Statement, T, Transaction, restored
 from whoknows.store.postgres_pipeline import Connection
 from whoknows.store.postgres_pool import Pool, Server, has_session, settings
 
@@ -20,7 +20,7 @@ _PAUSE = 0.5  # Between a listener's tries to connect, and its looks at whether 
 _POLL = 0.1  # Between wake-ups behind a pooler, where LISTEN would stay on a connection that others use.
 
 _BEGIN: Statement = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
-_NOW: Statement = "SELECT date_part('epoch', clock_timestamp())", ()
+_NOW: Statement = "SELECT date_part('epoch', clock_timestamp()), is_restored()", ()
 _NO_SYNC: Statement = "SET LOCAL synchronous_commit = off", ()
 
 
@@ -31,7 +31,7 @@ class PostgresTransaction:
         self._connection = connection
         self._unsent = [_BEGIN, _NOW, *settings(connection), *([] if sync else [_NO_SYNC])]
         self._now: float | None = None
-        self._notifies = False
+        self._is_restored = self._notifies = False
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         return self.execute_all([(sql, values)])[0]
@@ -40,7 +40,7 @@ class PostgresTransaction:
         earlier, self._unsent = self._unsent, []
         results = self._connection.exchange([*earlier, *statements])
         if self._now is None:
-            self._now = results[earlier.index(_NOW)][0][0]
+            [(self._now, self._is_restored)] = results[earlier.index(_NOW)]
         return results[len(earlier) :]
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
@@ -58,7 +58,8 @@ class PostgresTransaction:
         return float(self.execute("SELECT date_part('epoch', now() - pg_postmaster_start_time())")[0][0])
 
     def is_restored(self) -> bool:
-        return False
+        self.now()
+        return self._is_restored
 
     def notify(self) -> None:
         self._notifies = True
@@ -131,11 +132,12 @@ class Postgres:
         return stopped.set
 
     def check_history(self) -> None:
-        pass  # There is no place outside the server that all its clients share.
+        if not self._read_only and self.write(lambda tx: tx.is_restored(), sync=False):
+            raise restored(f"{self.name} is a copy", "run `SELECT whoknows.accept_restore()` in its database")
 
     def note_use(self, team: str) -> None:
         with suppress(StoreError):  # A standby takes no write, and an older format has no such function.
-            self.write(lambda tx: tx.execute("SELECT note_use(?)", [team]), sync=False)
+            self.read("SELECT note_use(?)", [team])
 
     def noted_use(self, team: str) -> float | None:
         return None

@@ -9,6 +9,7 @@ import apsw
 
 from whoknows.errors import StoreError
 from whoknows.fold.transcript import digest
+from whoknows.store import backend
 from whoknows.store.backend import Inaccessible
 from whoknows.store.commit_count import CommitCount
 from whoknows.store.migrations import VERSIONS, is_current, scripts_after
@@ -171,11 +172,7 @@ def failure(error: Exception, name: str) -> StoreError:
 
 
 def restored(path: Path, missing: int) -> StoreError:
-    return StoreError(
-        f"The store {path} lacks its last {missing} commits, as a restored backup does. Its queues run "
-        "nothing, because waiting tasks may already have run. Look through them with `whoknows queue list`, "
-        f"cancel those that must not run again, and then delete {CommitCount(path).path}."
-    )
+    return backend.restored(f"{path} is {missing} commits behind", f"delete {CommitCount(path).path}")
 
 
 def _damaged(path: Path, loss: str) -> StoreError:
