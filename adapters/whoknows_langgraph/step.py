@@ -12,6 +12,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.errors import ParentCommand
 from langgraph.graph import END, START, StateGraph
 from langgraph.managed import RemainingSteps
+from langgraph.prebuilt.tool_node import ToolCallWithContext
 from langgraph.types import Command, Send
 from typing_extensions import TypedDict, is_typeddict
 
@@ -164,8 +165,12 @@ class Step:
         # Only when they run as one task does ToolNode join hand-offs to several agents.
         if pending and not answered and all(call["name"] in self.toolbox.destinations for call in calls):
             return "tools"
-        context = {"__type": "tool_call_with_context", "state": state}
-        return [Send("tools", context | {"tool_call": call}) for call in pending]
+        # Only this form gives a tool its state in every release of LangGraph 1.
+        sent = (
+            ToolCallWithContext(__type="tool_call_with_context", tool_call=call, state=state)
+            for call in pending
+        )
+        return [Send("tools", each) for each in sent]
 
     def _own_calls(self, state: Any) -> list[Any]:
         """The calls of the last message, or of the one that it answers, if that is the supervisor's."""

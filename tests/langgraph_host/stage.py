@@ -83,9 +83,9 @@ class Stage:
         self.server, self.replies = server, {}
         server.script = lambda request: self.replies[request["model"]](request)
 
-    def model(self, name, reply):
+    def model(self, name, reply, **options):
         self.replies[name] = reply
-        return ChatOpenAI(model=name, base_url=self.server.url, api_key="-", max_retries=0)
+        return ChatOpenAI(model=name, base_url=self.server.url, api_key="-", max_retries=0, **options)
 
     def boss(self, reply=None, name="boss"):
         return self.model(name, reply or by_topic(TOPICS))

@@ -8,6 +8,8 @@ import re
 from functools import lru_cache
 
 _FLAGS = re.IGNORECASE | re.VERBOSE
+_CLAUSE = 200
+"""How many characters on either side of an id are read."""
 _SENTENCE = re.compile(r"((?<=[.!?;])\s+|\n)")
 _RULE = re.compile(
     r"""\b(?: never|not|no|only|if|unless|when|whenever|until|except|must|may|cannot|\w+n['’]t
@@ -33,23 +35,36 @@ _NOW = re.compile(
 _GOES_BY_TIME = re.compile(
     rf"""\b(?: {_CLOCK} | \d\d?\ ?[ap]m | {_DATE} | (?:mon|tues|wednes|thurs|fri|satur|sun)days?
              | week(?:end|day)s? | holidays? | (?:business|office|opening|working|after|of)[\ -]hours
-             | (?:mid|over)?nights? | noon | evenings? | o['’]clock
+             | (?:mid|over)?nights? | (?:after)?noons? | mornings? | evenings? | o['’]clock
+             | january|february|march|april|june|july|august|september|october|november|december
              | (?:than|within|over|past|last)\ \d+\ (?:hour|day|week|month|year)s? )\b""",
     _FLAGS,
 )
 
-_HOLDER = r"(?:customer|user|client|session|conversation|thread|request|ticket|trace|visitor)"
+_PERSON = r"(?:customer|user|client|visitor|account)"
+_HOLDER = r"(?:customer|user|client|visitor|session|conversation|thread|request|ticket|trace|order)"
 _ID = re.compile(
-    rf"""(?P<label> (?: (?:\b|_)(?:uu)?id | (?-i:(?<=[a-z])I[dD]) | \b(?:{_HOLDER}|account|order)[\ _]number
-                      | \b{_HOLDER} )
+    rf"""(?P<label> \b(?: (?:[a-z]{{1,30}}(?:['’]s)?[\ _-])?(?:uu)?id | (?-i:[a-z]{{1,30}}I[dD])
+                        | {_HOLDER}(?:[\ _]number)? | account[\ _]number )
                     (?:\ is)?[\s:=\#>*"'`(]{{1,6}} )
-         (?P<value> (?=[\w-]*[1-9]) [^\W_][\w-]* ) (?![\w@-]|[.,:]\d)""",
+         (?P<value> (?=[\w-]{{0,64}}[1-9]) [^\W_][\w-]{{0,64}} ) (?![\w@-]|[.,:]\d)""",
     _FLAGS,
+)
+# What stands on either side of an id that is only stated, and is no part of an order.
+_INTRODUCES = re.compile(
+    r"""(?: ^ | [^\w\s'’] | \band | \w[:=]\S+ | \b(?:serve|serving|helping|assisting|is|behalf\ of|in\ as)
+          | \b(?:talking|speaking|chatting)\ (?:to|with) )
+        \s*(?:(?:the|this|your|their|current|with)\s+)*$""",
+    _FLAGS,
+)
+_CLOSES = re.compile(r"\s*(?:$|[^\w\s]|\w+[:=]|(?:and|today|now)\b)", _FLAGS)
+_ABOUT_IDS = re.compile(r"(?:\b|_)ids?\b|\bnumbers?\b", _FLAGS)
+_COMPARES = re.compile(
+    r"""\d | ["`] | \b(?:start|begin|end|prefix|suffix|even|odd|contain|range|match|digit|list)""", _FLAGS
 )
 _LEVEL = re.compile(r"tier|level|plan|role|group|class|priority|type", _FLAGS)
 _NUMBERED = re.compile(r"(?:[a-f]{8}-)?[^\W_]*\d[\w-]*", _FLAGS)
 _KIND = re.compile(r"(?![a-f]+\d)[a-z]+(?=\d+$)", _FLAGS)
-_GOES_BY_ID = re.compile(r"(?:\b|_)ids?\b", _FLAGS)
 
 
 @lru_cache(maxsize=256)
@@ -63,7 +78,7 @@ def steady(prompt: str) -> str:
     if not any(map(_GOES_BY_TIME.search, timeless)):
         sentences = timeless
     if not _goes_by_id(sentences):
-        sentences = [each if _RULE.search(each) else _ID.sub(_without_id, each) for each in sentences]
+        sentences = [_ID.sub(_without_id, each) for each in sentences]
     return "".join(sentences)
 
 
@@ -73,14 +88,23 @@ def _without_time(sentence: str) -> str:
 
 
 def _goes_by_id(sentences: list[str]) -> bool:
-    """Whether a rule speaks of ids, or an id comes up where it is not merely stated."""
-    stated = {found["value"] for each in sentences for found in _ID.finditer(each)}
-    rules = [each for each in sentences if _RULE.search(each)]
-    if any(_GOES_BY_ID.search(each) or _ID.search(each) for each in rules):
+    """Whether an id comes up where it is not merely stated, or a sentence tells ids apart by their form."""
+    found = [match for each in sentences for match in _ID.finditer(each)]
+    people = {each["value"] for each in found if re.search(_PERSON, each["label"], _FLAGS)}
+    if len(people) > 1 or not all(map(_is_stated, found)):
+        return True
+    rest = [_ID.sub("", each) for each in sentences]
+    if any(_ABOUT_IDS.search(each) and _COMPARES.search(each) for each in rest):
         return True
     # In a list of numbered steps, a short id would meet itself by chance.
-    rest = set(re.findall(r"[\w-]{3,}", _ID.sub("", " ".join(sentences))))
-    return bool(stated & rest)
+    return bool({each["value"] for each in found} & set(re.findall(r"[\w-]{3,}", " ".join(rest))))
+
+
+def _is_stated(found: re.Match[str]) -> bool:
+    sentence = found.string
+    before = sentence[max(found.start() - _CLAUSE, 0) : found.start()]
+    after = sentence[found.end() : found.end() + _CLAUSE]
+    return bool(_INTRODUCES.search(before) and _CLOSES.match(after)) and not _RULE.search(f"{before} {after}")
 
 
 def _without_id(found: re.Match[str]) -> str:
