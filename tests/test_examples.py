@@ -16,6 +16,8 @@ def model(request):
     last = request["messages"][-1]
     if str(last["content"]).startswith("Choose who acts next"):
         return "FINISH" if NOTICE in last["content"] else "ledger"
+    if "subagent_type" in str(request.get("tools")) and last["role"] != "tool":
+        return tool_calls(("task", {"description": "Draft the notice", "subagent_type": "ledger"}))
     if request.get("tools") and last["role"] != "tool":
         return tool_calls(("delegate_work_to_coworker", {"task": "Draft the notices", "coworker": "ledger"}))
     return NOTICE

@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from whoknows.directory.decision import Reply
-from whoknows.store.forks import restart_after_fork
+from whoknows.store.forks import PerProcess
 
 Selector = Callable[[str], str | Reply | Awaitable[str | Reply]]
 
@@ -37,10 +37,10 @@ def call(selector: Selector, prompt: str, seconds: float, team: str = "") -> obj
 
     def ask() -> object:
         reply = selector(prompt)
-        return _CALLS.wait_for(reply, team, deadline) if inspect.isawaitable(reply) else reply
+        return _CALLS.get().wait_for(reply, team, deadline) if inspect.isawaitable(reply) else reply
 
     with _explained(seconds, deadline):
-        return _CALLS.start(ask, team, deadline).result(seconds)
+        return _CALLS.get().start(ask, team, deadline).result(seconds)
 
 
 async def acall(selector: Selector, prompt: str, seconds: float, team: str = "") -> object:
@@ -50,7 +50,7 @@ async def acall(selector: Selector, prompt: str, seconds: float, team: str = "")
         async with asyncio.timeout(seconds):
             if inspect.iscoroutinefunction(selector):
                 return await selector(prompt)
-            reply = await asyncio.wrap_future(_CALLS.start(lambda: selector(prompt), team, deadline))
+            reply = await asyncio.wrap_future(_CALLS.get().start(lambda: selector(prompt), team, deadline))
             return await reply if inspect.isawaitable(reply) else reply
 
 
@@ -88,18 +88,10 @@ class _Calls:
 
     def __init__(self) -> None:
         self._loops: list[_Loop] = []
-        self._inherited: list[_Loop] = []
         self._never_await: set[str] = set()
         """Teams whose selector is async in name only. It has no connections on a loop, so it shares none."""
-        self.after_fork()
-        restart_after_fork(self)
-
-    def after_fork(self) -> None:
         self._lock = threading.Lock()
         self._running: dict[Future[object], tuple[str, float]] = {}
-        # Kept from the collector: closing a loop would unregister the parent's sockets too.
-        self._inherited += self._loops
-        self._loops = []
 
     def start(self, work: Callable[[], object], team: str, deadline: float) -> Future[object]:
         """In a daemon thread, because a pool's would keep the program alive if the selector hung."""
@@ -159,4 +151,4 @@ class _Calls:
             return sum(owner == team and deadline <= now for owner, deadline in self._running.values())
 
 
-_CALLS = _Calls()
+_CALLS = PerProcess(_Calls)

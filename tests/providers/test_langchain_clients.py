@@ -10,9 +10,9 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_host.providers import CLIENTS, Providers
-from langgraph_host.stage import DESCRIPTIONS, THREAD, is_selection, user
+from langgraph_host.stage import DESCRIPTIONS, THREAD, Stage, is_selection, user
 from model_server import ModelServer, tool_calls
+from providers.servers import CLIENTS, Providers
 from whoknows import Bid, hookimpl
 from whoknows.adapting import NoEncoder, Route
 from whoknows_langgraph import Router, RoutingMiddleware, create_supervisor
@@ -37,6 +37,11 @@ def subagent(name):
 
 TOOLS = [*map(subagent, DESCRIPTIONS)]
 OPTIONS = {"plugins": [Refunds(), NoEncoder()], "tolerance": 0}
+
+
+@pytest.fixture
+def stage(model_server):
+    return Stage(model_server)
 
 
 @pytest.fixture
