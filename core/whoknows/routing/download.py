@@ -12,10 +12,11 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from whoknows.errors import WhoknowsError
-from whoknows.store.forks import restart_after_fork
+from whoknows.store.forks import PerProcess
 
 log = logging.getLogger("whoknows")
 
@@ -31,6 +32,14 @@ class NotReady(WhoknowsError):
     """The encoder's model has not arrived yet. A later call may succeed."""
 
 
+@dataclass
+class _Attempt:
+    """The thread that waits for a download in the background."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    thread: threading.Thread | None = None
+
+
 class Download:
     """Some files of one revision of a repository on the hub."""
 
@@ -39,12 +48,7 @@ class Download:
         self._wait_until: float | None = None
         self._retry_at, self._pause = 0.0, FIRST_PAUSE
         self._is_damaged = False
-        self.after_fork()
-        restart_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self._attempt: threading.Thread | None = None
+        self._attempt = PerProcess(_Attempt)
 
     def files(self) -> list[Path]:
         """Where the files are. If they are missing, a download goes on in the background.
@@ -53,15 +57,9 @@ class Download:
             NotReady: They have not arrived.
         """
         if not self._has_arrived():
-            with self._lock:
-                now = time.monotonic()
-                self._wait_until = wait_until = self._wait_until or now + PATIENCE
-                if not (self._attempt and self._attempt.is_alive()) and now >= self._retry_at:
-                    self._attempt = threading.Thread(target=self._try, name="whoknows download", daemon=True)
-                    self._attempt.start()
-                attempt = self._attempt
-            if attempt:
-                attempt.join(max(wait_until - now, 0))
+            self._wait_until = self._wait_until or time.monotonic() + PATIENCE
+            if thread := self._start_if_due():
+                thread.join(max(self._wait_until - time.monotonic(), 0))
             if not self._has_arrived():
                 raise NotReady(f"{self._repository} has not been downloaded yet.")
         return self._paths()
@@ -77,8 +75,18 @@ class Download:
     def reject(self, error: Exception) -> NotReady:
         """Note that the files could not be loaded, so that they are fetched again after a pause."""
         self._is_damaged = True
-        self._back_off(failure := NotReady(f"{self._repository} could not be loaded: {error}"))
+        failure = NotReady(f"{self._repository} could not be loaded: {error}")
+        self._back_off(failure)
         return failure
+
+    def _start_if_due(self) -> threading.Thread | None:
+        attempt = self._attempt.get()
+        with attempt.lock:
+            is_running = attempt.thread and attempt.thread.is_alive()
+            if not is_running and time.monotonic() >= self._retry_at:
+                attempt.thread = threading.Thread(target=self._try, name="whoknows download", daemon=True)
+                attempt.thread.start()
+            return attempt.thread
 
     def _try(self) -> None:
         try:
@@ -88,7 +96,8 @@ class Download:
 
     def _back_off(self, error: Exception) -> None:
         log.warning("N-grams work alone for now. %s", error)
-        self._retry_at, self._pause = time.monotonic() + self._pause, min(2 * self._pause, LONGEST_PAUSE)
+        self._retry_at = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
     def _has_arrived(self) -> bool:
         return not self._is_damaged and all(map(os.path.isfile, self._paths()))

@@ -18,7 +18,7 @@ from whoknows.directory.features import Vector, unit
 from whoknows.errors import UsageError
 from whoknows.hooks import Encoder
 from whoknows.routing.download import Download, NotReady, download_model
-from whoknows.store.forks import lock_held_across_forks
+from whoknows.store.forks import PerProcess, lock_held_across_forks
 
 __all__ = ["MINILM", "EncoderLike", "NotReady", "as_encoder", "can_be_found", "find_encoder", "hub_folder"]
 
@@ -42,16 +42,12 @@ _PROMPTS_FOR_LIKENESS = ("sts", "sentence-similarity", "classification", "cluste
 # A function's name depends on this text, so it never changes.
 _PROBE = "Please refund invoice 7, fix the Python bug and write a blog post. ¿Dónde está mi pedido? 你好"
 
-# A fork waits for a model to load, or its child would find a lock held and a module half imported.
-_loading = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
-    )
+_LOADING = PerProcess(threading.RLock)
+"""Held while a model loads, so that threads that want it at once load one copy."""
 
 
 class _Running(threading.local):
-    """A fork waits for each thread's run, or its child would hang on a mutex inside onnxruntime."""
+    """A fork waits for each thread that is inside onnxruntime, or its child could hang on a mutex there."""
 
     def __init__(self) -> None:
         self.lock = lock_held_across_forks()
@@ -71,7 +67,7 @@ def as_encoder(given: EncoderLike) -> Encoder:
     if isinstance(given, str) and _is_on_hub(given):
         return _from_hub(given)
     if isinstance(given, str | os.PathLike):
-        with _loading:
+        with _LOADING.get():
             return _open_folder(Path(given).expanduser().absolute())
     if isinstance(given, Encoder):
         if not (isinstance(given.name, str) and given.name and callable(given.encode)):
@@ -109,27 +105,34 @@ def hub_folder(repository: str) -> Path:
     return download_model(repository, _MODEL_FILES)[0]
 
 
+def _load_files(model: Path, tokenizer_file: Path) -> tuple[Any, Any]:
+    """A session and a tokenizer."""
+    # Unless this is set before its import, onnxruntime stores a device id and reports to its maker.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    onnxruntime.disable_telemetry_events()  # Windows' own event tracing ignores the variable.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # More gain nothing on one short text, and spin while they wait.
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MOST_TOKENS)
+    return session, tokenizer
+
+
 class _Model:
     """An ONNX transformer with its tokenizer."""
 
     def __init__(self, model: Path, tokenizer: Path, pooling: str = "mean") -> None:
-        # Unless this is set before its import, onnxruntime stores a device id and reports to its maker.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-        from tokenizers import Tokenizer
-
-        onnxruntime.disable_telemetry_events()  # Windows' own event tracing ignores the variable.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # More gain nothing on one short text, and spin while they wait.
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        with _RUNNING.lock:
+            self._session, self._tokenizer = _load_files(model, tokenizer)
         self._inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]
         self.pools_itself = "sentence_embedding" in outputs
         self._output = "sentence_embedding" if self.pools_itself else outputs[0]
         self._pool = _POOLINGS[pooling]
-        self._tokenizer = Tokenizer.from_file(str(tokenizer))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
 
     def encode(self, text: str) -> Vector:
@@ -178,7 +181,7 @@ class MiniLM:
 
     def _load(self) -> _Model:
         model, tokenizer = self.download.files()
-        with _loading:
+        with _LOADING.get():
             try:
                 self._model = self._model or _Model(model, tokenizer)
             except Exception as error:  # Neither library has a base class for its errors.
@@ -212,7 +215,7 @@ def _from_hub(repository: str) -> Encoder:
         folder, file = download_model(repository, _MODEL_FILES)
     except NotReady as error:
         raise UsageError(f"The encoder is no folder here, and {error}") from error
-    with _loading:
+    with _LOADING.get():
         return _open_download(repository, folder, file)
 
 
@@ -316,7 +319,7 @@ def _identity(function: object) -> tuple[int, int]:
     return id(getattr(function, "__self__", None)), id(getattr(function, "__func__", function))
 
 
-@cached(LRUCache(8), key=_identity, lock=_loading)
+@cached(LRUCache(8), key=_identity, lock=lock_held_across_forks())
 def _wrap(function: Callable[[str], ArrayLike]) -> Encoder:
     return _Function(function)
 
