@@ -1,119 +1,209 @@
-"""A stock router's log is replayed, and the same requests go through the adapter. Models are scripted."""
+"""A stock router's log is replayed, and the same requests go through the adapter. Models are scripted.
+
+The two SDKs are in tests/sdks/test_logs.py.
+"""
 
 import json
 import random
-from pathlib import Path
 
+import agent_framework
+import autogen
 import pytest
+from agent_framework import observability
+from agent_framework.openai import OpenAIChatCompletionClient as FrameworkClient
+from agent_framework.orchestrations import GroupChatBuilder
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.teams import SelectorGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from crewai import LLM, Agent, Crew, Process, Task
-from typer.testing import CliRunner
+from langchain.agents import create_agent
+from langgraph.checkpoint.sqlite import SqliteSaver
 
+import whoknows
+import whoknows_agent_framework
+import whoknows_autogen
+import whoknows_autogen_classic
+import whoknows_crewai
 from chat import MEMBERS, requests
-from cli.routers import stock_supervisor, supervised
-from cli.traffic import REPLY, SPECIALISTS, Traffic
-from whoknows import Team
-from whoknows_autogen import selector_func
-from whoknows_cli import app
-from whoknows_crewai import manager
-from whoknows_langgraph import create_supervisor
+from cli.routers import deep_agent, hand_written, model, stock_supervisor, subagent_tools, supervised
+from cli.traffic import SPECIALISTS, Traffic, assert_estimate_holds, replay, saved
+from whoknows_langgraph import RoutingMiddleware, create_supervisor
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
-
-def replay(records, *options, members=SPECIALISTS):
-    Path("log.jsonl").write_text("\n".join(json.dumps(record, default=str) for record in records))
-    Path("members.json").write_text(json.dumps(members))
-    arguments = ["replay", "log.jsonl", "--members", "members.json", "--json", *options]
-    outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert outcome.exit_code == 0, outcome.stderr
-    return json.loads(outcome.stdout)
+WORK = requests(72)
+SIGNED_OFF = [(text, [member, "boss"]) for text, member in WORK]
 
 
-def assert_close(report, turns, asked):
-    estimate, live = report["saved"] / report["turns"], 1 - asked / turns
-    print(f"estimate {estimate:.1%}, live {live:.1%}, of {turns} turns")
-    assert report["turns"] == turns
-    assert 0.1 < live < 0.98
-    assert estimate == pytest.approx(live, abs=0.05)
+def checkpointed(graph):
+    """The host that runs `graph(url, store, saver)` with a thread for each request."""
+
+    async def host(url, texts, store):
+        with SqliteSaver.from_conn_string(":memory:" if store else "checkpoints.db") as saver:
+            saver.conn.execute("PRAGMA synchronous = OFF")
+            compiled = graph(url, store, saver)
+            for number, text in enumerate(texts):
+                config = {"configurable": {"thread_id": f"{store} {number}"}}
+                compiled.invoke({"messages": [("user", text)]}, config, durability="sync")
+        return "checkpoints.db"
+
+    return host
 
 
-def dumps(graph, traffic, work):
-    states = (graph.invoke({"messages": [("user", text)]}) for text in traffic.play(work))
-    return [{"messages": [message.model_dump() for message in state["messages"]]} for state in states]
+@checkpointed
+def supervisor(url, store, saver):
+    if not store:
+        return stock_supervisor(url).compile(saver)
+    agents, router = supervised(url)
+    return create_supervisor(agents, model=router, descriptions=SPECIALISTS, store=store).compile(saver)
 
 
-def test_langgraph(model_server):
-    traffic, work = Traffic(model_server), requests(48)
-    work[20::7] = [
-        (f"{text}, then draft an article on it", [member, "quill"]) for text, member in work[20::7]
+async def test_a_langgraph_supervisor(model_server):
+    work = list(WORK)
+    work[20:50:7] = [
+        (f"{text}, then draft an article on it", {member: 0, "quill": 0}) for text, member in work[20:50:7]
     ]
-    work[25::9] = [("Good morning", [])] * 3
-    work = [(text, [*dict.fromkeys(route)] if isinstance(route, list) else route) for text, route in work]
-    log = dumps(stock_supervisor(model_server.url).compile(), traffic, work)
-    turns = traffic.router_calls()
-    agents, model = supervised(model_server.url)
-    dumps(create_supervisor(agents, model=model, descriptions=SPECIALISTS).compile(), traffic, work)
-    assert_close(replay(log), turns, traffic.router_calls())
-
-    replay(log, "--learn", "--store", "warm.db")
-    with Team(SPECIALISTS, store="warm.db") as team:
-        assert [team.expert(text) for text, _ in work[:5]] == [member for _, member in work[:5]]
+    work[25:50:9] = [("Good morning", [])] * 3
+    await assert_estimate_holds(model_server, supervisor, work)
 
 
-def test_a_supervisor_that_routes_at_random_is_not_flattered(model_server):
+async def test_a_supervisor_that_routes_at_random_is_not_flattered(model_server):
     lots = random.Random(0)
-    work = [(text, lots.choice([*SPECIALISTS])) for text, _ in requests(40)]
-    report = replay(dumps(stock_supervisor(model_server.url).compile(), Traffic(model_server), work))
+    texts = Traffic(model_server).play([(text, lots.choice([*SPECIALISTS])) for text, _ in requests(40)])
+    report = replay(await supervisor(model_server.url, texts, None))
     assert (report["turns"], report["finishes"]["turns"]) == (80, 40)
     assert report["saved"] - report["finishes"]["saved"] < 20
 
 
-async def test_autogen(model_server):
-    def client(model):
-        info = {"vision": False, "function_calling": True, "json_output": False, "structured_output": False}
-        info["family"] = "unknown"
-        return OpenAIChatCompletionClient(
-            model=model, base_url=model_server.url, api_key="-", model_info=info
+async def test_a_create_agent_lead(model_server):
+    @checkpointed
+    def host(url, store, saver):
+        tools = subagent_tools(url)
+        middleware = [RoutingMiddleware(tools, store=store)] if store else []
+        return create_agent(
+            model(url, "router"), tools, system_prompt="Ask one.", middleware=middleware, checkpointer=saver
         )
 
-    async def states(**selection):
-        chat, saved = SelectorGroupChat(agents, router, max_turns=2, **selection), []
-        for text in traffic.play([(text, [member, "boss"]) for text, member in requests(40)]):
-            results.append((await chat.run(task=text)).model_dump())
-            saved.append(await chat.save_state())
+    await assert_estimate_holds(
+        model_server, host, WORK, {f"ask_{name}": text for name, text in SPECIALISTS.items()}
+    )
+
+
+async def test_deepagents(model_server):
+    @checkpointed
+    def host(url, store, saver):
+        middleware = [RoutingMiddleware(SPECIALISTS, store=store)] if store else []
+        return deep_agent(url, middleware=middleware, checkpointer=saver)
+
+    await assert_estimate_holds(model_server, host, WORK)
+
+
+async def test_a_hand_written_router(model_server):
+    @checkpointed
+    def host(url, store, saver):
+        graph = hand_written(url, whoknows.routes(SPECIALISTS, store=store)) if store else hand_written(url)
+        return graph.compile(saver)
+
+    await assert_estimate_holds(model_server, host, WORK)
+
+
+async def test_autogen(model_server):
+    async def host(url, texts, store):
+        def client(name):
+            info = {
+                "vision": False,
+                "function_calling": True,
+                "json_output": False,
+                "structured_output": False,
+            }
+            return OpenAIChatCompletionClient(
+                model=name, base_url=url, api_key="-", model_info=info | {"family": "unknown"}
+            )
+
+        agents = [AssistantAgent(name, client(name), description=text) for name, text in MEMBERS.items()]
+        select = whoknows_autogen.selector_func(agents, store=store) if store else None
+        chat, states = SelectorGroupChat(agents, client("router"), max_turns=2, selector_func=select), []
+        for text in texts:
+            await chat.run(task=text)
+            states.append(await chat.save_state())
             await chat.reset()
-        return saved
+        return saved(*states)
 
-    traffic, router, results = Traffic(model_server), client("router"), []
-    agents = [AssistantAgent(name, client(name), description=text) for name, text in MEMBERS.items()]
-    log, turns = await states(), traffic.router_calls()
-    await states(selector_func=selector_func(agents, model_client=router))
-    assert_close(replay(log, members=MEMBERS), turns, traffic.router_calls())
-    assert replay(results[:3], members=MEMBERS) == replay(log[:3], members=MEMBERS)
+    await assert_estimate_holds(model_server, host, SIGNED_OFF, MEMBERS)
 
 
-def test_crewai(model_server, monkeypatch, tmp_path):
+async def test_classic_autogen(model_server):
+    async def host(url, texts, store):
+        def config(name):
+            return {"config_list": [{"model": name, "base_url": url, "api_key": "-", "price": [0, 0]}]}
+
+        agents = [
+            autogen.ConversableAgent(
+                name, description=text, llm_config=config(name), human_input_mode="NEVER"
+            )
+            for name, text in MEMBERS.items()
+        ]
+        method = "auto"
+        if store:
+            method = whoknows_autogen_classic.speaker_selection_method(
+                agents, llm_config=config("router"), store=store
+            )
+        chat = autogen.GroupChat(agents, max_round=3, speaker_selection_method=method)
+        manager, logs = autogen.GroupChatManager(chat, llm_config=config("router"), silent=True), []
+        person = autogen.ConversableAgent("Admin", human_input_mode="NEVER")
+        for text in texts:
+            person.initiate_chat(manager, message=text, silent=True)
+            logs.append(list(chat.messages))
+        return saved(*logs)
+
+    await assert_estimate_holds(model_server, host, SIGNED_OFF, MEMBERS)
+
+
+async def test_agent_framework(model_server, tracing, monkeypatch):
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: tracing)
+
+    async def host(url, texts, store):
+        def client(name):
+            return FrameworkClient(model=name, base_url=url, api_key="-")
+
+        for setting in ("enable_instrumentation", "enable_sensitive_data"):
+            monkeypatch.setattr(observability.OBSERVABILITY_SETTINGS, setting, not store)
+        agents = [
+            agent_framework.Agent(client(name), name=name, description=text)
+            for name, text in SPECIALISTS.items()
+        ]
+        if store:
+            select = whoknows_agent_framework.selection_func(agents, client=client("router"), store=store)
+            routing = {"selection_func": select, "termination_condition": select.finished}
+        else:
+            routing = {"orchestrator_agent": agent_framework.Agent(client("router"), name="chair")}
+        for text in texts:
+            await GroupChatBuilder(participants=agents, **routing).build().run(text)
+        return None if store else saved(*tracing.finished())
+
+    await assert_estimate_holds(model_server, host, WORK)
+
+
+async def test_crewai(model_server, monkeypatch, tmp_path):
     """A stock manager makes two calls for a task, so the measure is the tasks that needed it at all."""
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
-
-    def llm(model):
-        return LLM(model=f"openai/{model}", base_url=model_server.url, api_key="-")
-
-    def outputs(**management):
-        for text in traffic.play(requests(30)):
-            tasks = [Task(description=text, expected_output="An answer")]
-            crew = Crew(agents=agents, tasks=tasks, process=Process.hierarchical, **management)
-            yield json.loads(crew.kickoff().model_dump_json()), traffic.router_calls()
-
-    traffic = Traffic(model_server)
     cards = {
         name: {"role": name, "goal": goal, "backstory": "Skilled."} for name, goal in SPECIALISTS.items()
     }
-    agents = [Agent(**card, llm=llm(name)) for name, card in cards.items()]
-    log = [output for output, _ in outputs(manager_llm=llm("router"))]
-    live = list(outputs(manager_agent=manager(llm("router"))))
-    assert {output["raw"] for output, _ in live} == {REPLY}
-    assert_close(replay(log, members=cards), len(log), sum(calls > 0 for _, calls in live))
+
+    async def host(url, texts, store):
+        def llm(name):
+            return LLM(model=f"openai/{name}", base_url=url, api_key="-")
+
+        agents, outputs = [Agent(**card, llm=llm(name)) for name, card in cards.items()], []
+        if store:
+            management = {"manager_agent": whoknows_crewai.manager(llm("router"), store=store)}
+        else:
+            management = {"manager_llm": llm("router")}
+        for text in texts:
+            tasks = [Task(description=text, expected_output="An answer")]
+            crew = Crew(agents=agents, tasks=tasks, process=Process.hierarchical, **management)
+            outputs.append(json.loads((await crew.kickoff_async()).model_dump_json()))
+        return saved(*outputs)
+
+    await assert_estimate_holds(model_server, host, requests(60), cards, most_calls=1)

@@ -189,7 +189,8 @@ def test_a_router_may_use_a_tool_before_it_transfers():
 def test_a_hand_built_graphs_messages_can_be_told_to_finish():
     graph = saved({"role": "system", "content": "Route."}, user("Refund"), user("Done.", name="ledger"))
     log = read(graph, (), Rules(finish=True))
-    assert (turns(log), log.rules.prompt) == ([("Refund", "ledger"), ("Done.", "FINISH")], "Route.")
+    assert turns(log) == [("Refund", "ledger"), ("Done.", "FINISH")]
+    assert "Route." not in str(log.conversations)
 
 
 def test_rows_that_share_a_session_take_no_longer_than_others():

@@ -1,6 +1,7 @@
 """A scripted router that follows a given route however it is asked, and ways to save and read its log."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -17,30 +18,29 @@ from whoknows_cli.logs import find_turns, read_chats
 SPECIALISTS = {name: text for name, text in MEMBERS.items() if name != "boss"}
 REPLY = "That is taken care of."
 SUMMARY = "Glad to help."
+NEW = 15
 
 
 class Traffic:
     """Scripts a model server. The model `router` routes, and every other is a member's."""
 
     def __init__(self, server):
-        self._server, self._route, server.script = server, [], self._answer
+        self._route, server.script = [], self._answer
+        self.calls = []
+        """How often the router was called on each request."""
 
     def play(self, work):
         """Give each request in turn, with its member or members set as the route."""
         for self._request, route in work:
             self._route = [route] if isinstance(route, str) else [*route]
+            self.calls.append(0)
             yield self._request
-
-    def router_calls(self):
-        """Since this was last asked."""
-        count = len(self._server.calls_to("router"))
-        self._server.requests.clear()
-        return count
 
     def _answer(self, request):
         if request["model"] != "router":
             self._route = [name for name in self._route if name != request["model"]]
             return REPLY
+        self.calls[-1] += 1
         member = self._route[0] if self._route else None
         if tools := [tool["function"] for tool in request.get("tools", ())]:
             return tool_calls(self._call(member, tools)) if member else SUMMARY
@@ -113,3 +113,34 @@ def refusal(source, *options):
     outcome = CliRunner().invoke(app, ["replay", source, *options], catch_exceptions=False)
     assert outcome.exit_code == 1, outcome.stdout
     return outcome.stderr
+
+
+async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_calls=math.inf):
+    """Replay a stock host's log. Then give whoknows the same work, and the warmed store new work.
+
+    `host(url, texts, store)` serves the texts and returns its log. With no store it is the stock host.
+    Of the router's calls on a request, `most_calls` are counted.
+    """
+
+    async def serve(work, store):
+        traffic = Traffic(server)
+        log = await host(server.url, traffic.play(work), store)
+        return log, [min(count, most_calls) for count in traffic.calls]
+
+    logged, new = work[:-NEW], work[-NEW:]
+    log, stock = await serve(logged, None)
+    report = replay(log, "--learn", "--store", "warm.db", members=members)
+    assert (report["turns"] + report["other_calls"], report["left_out"]) == (sum(stock), {})
+    _, cold = await serve(logged, "cold.db")
+    _, warm = await serve(new, "warm.db")
+
+    estimate, live = report["saved"] / report["turns"], (sum(stock) - sum(cold)) / report["turns"]
+    print(f"Of {report['turns']} turns, {estimate:.1%} were estimated to be saved and {live:.1%} were.")
+    assert live > 0.3
+    assert estimate == pytest.approx(live, abs=0.05)
+    never_saved = NEW * report["other_calls"] // len(logged)
+    asked_cold, asked_warm = sum(cold[:NEW]) - never_saved, sum(warm) - never_saved
+    print(
+        f"On its first {NEW} requests a new team asked {asked_cold} times, and the warmed one {asked_warm}."
+    )
+    assert asked_warm <= asked_cold / 2

@@ -14,8 +14,22 @@ from openai import AsyncOpenAI
 from openinference.instrumentation.google_adk import GoogleADKInstrumentor
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 
-from cli.traffic import REPLY, SPECIALISTS, Traffic, names, read, refusal, saved, tracing, turns  # noqa: F401
+from chat import requests
+from cli.traffic import (  # noqa: F401
+    REPLY,
+    SPECIALISTS,
+    Traffic,
+    assert_estimate_holds,
+    names,
+    read,
+    refusal,
+    saved,
+    tracing,
+    turns,
+)
 from model_server import tool_calls
+from whoknows_adk import RoutingPlugin
+from whoknows_openai_agents import routed
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 
@@ -142,3 +156,21 @@ async def test_a_sequence_of_agents_is_refused(model_server):
     agents = [adk_agent(model_server.url, name) for name in SPECIALISTS]
     await adk_sessions(SequentialAgent(name="steps", sub_agents=agents), [["Refund it"]])
     assert "no router chose among agents" in refusal("sessions.db")
+
+
+async def test_the_estimate_for_the_agents_sdk(model_server):
+    async def host(url, texts, store):
+        triage = openai_lead(url, "hand-offs")
+        triage = routed(triage, store=store) if store else triage
+        return saved(*[(await Runner.run(triage, text)).to_input_list() for text in texts])
+
+    await assert_estimate_holds(model_server, host, requests(72))
+
+
+async def test_the_estimate_for_adk(model_server):
+    async def host(url, texts, store):
+        plugins = [RoutingPlugin(store=store)] if store else []
+        sessions = await adk_sessions(adk_lead(url, "transfers"), ([text] for text in texts), plugins)
+        return saved(*(each.model_dump(mode="json") for each in sessions))
+
+    await assert_estimate_holds(model_server, host, requests(72))

@@ -93,7 +93,6 @@ def _calls(conversation: Conversation, rules: Rules, given_tasks: Set[str]) -> I
             candidates=[name for name in names if rules.repeats or name != turn.previous],
             can_finish=turn.can_finish,
             whole=rules.whole,
-            prompt=rules.prompt,
             history=history,
             done=done,
             needs_model=[FINISH] if turn.needs_answer else [],

@@ -38,9 +38,6 @@ def replay(
     store: Store = None,
     tolerance: Tolerance = None,
     instructions: Annotated[str | None, typer.Option(help="As the team's option.")] = None,
-    prompt: Annotated[
-        Path | None, typer.Option(help="A file with your router's prompt, for --learn.")
-    ] = None,
     encoder: EncoderName = None,
     columns: ColumnNames = None,
     supervisor: Annotated[str | None, typer.Option(help="The agent or the node that routes.")] = None,
@@ -58,13 +55,13 @@ def replay(
     from rich.progress import track
 
     from whoknows_cli.commands.estimate import is_sorted, play, summarise
-    from whoknows_cli.logs import Rules, find_turns, read_chats, read_members, read_text
+    from whoknows_cli.logs import Rules, find_turns, read_chats, read_members
 
     with plain_errors(), ExitStack() as stack:
         # All is read first, so that a broken line cannot leave half of a log learned.
         roster = read_members(members) if members else ()
         chats = read_chats(logs, split_columns(columns), supervisor)
-        rules = Rules(supervisor, finish, repeats, prompt=read_text(prompt) if prompt else "")
+        rules = Rules(supervisor, finish, repeats)
         log = find_turns(chats, roster, rules)
         _check(log)
         name = name or _default_name(log)

@@ -6,21 +6,10 @@ producer (`messages`, `frameworks`, `tables`, or `spans` and `traces`), or refus
 was asked (`turns`, `readings`).
 """
 
-from whoknows_cli.logs.files import read_text
 from whoknows_cli.logs.formats import read_chats
 from whoknows_cli.logs.members import read_members
 from whoknows_cli.logs.readings import Rules, Turn
 from whoknows_cli.logs.tables import labelled
 from whoknows_cli.logs.turns import Conversation, Log, find_turns
 
-__all__ = [
-    "Conversation",
-    "Log",
-    "Rules",
-    "Turn",
-    "find_turns",
-    "labelled",
-    "read_chats",
-    "read_members",
-    "read_text",
-]
+__all__ = ["Conversation", "Log", "Rules", "Turn", "find_turns", "labelled", "read_chats", "read_members"]

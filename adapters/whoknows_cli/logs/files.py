@@ -53,12 +53,6 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def read_text(path: Path) -> str:
-    """All of a file that `open_text` can open."""
-    with open_text(path) as file:
-        return file.read(LARGEST_DOCUMENT)
-
-
 def read_records(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Record]:
     """Each JSON document in the file or, for a table, each row below the one that `is_header`.
 

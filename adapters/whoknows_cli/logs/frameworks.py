@@ -74,14 +74,13 @@ def crew_task(task: Mapping[str, Any]) -> Chat:
     # An agent's messages may begin with those of its earlier tasks.
     starts = [at for at, each in enumerate(messages) if each.role == "user" and request in each.text]
     work = [each for each in messages[max(starts, default=0) :] if each.role == "assistant"]
-    given = [
-        call.arguments["coworker"] for each in work for call in each.calls if "coworker" in call.arguments
-    ]
+    given = [call.arguments for each in work for call in each.calls if "coworker" in call.arguments]
     # A model without tool calls of its own writes them as text.
-    given += [name for each in work for name in _DELEGATION_IN_TEXT.findall(each.text)]
-    coworkers = (Arguments.model_validate({"task": "", "coworker": each}).coworker for each in given)
-    distinct = {spelling(name): name for name in coworkers if name}
-    calls = tuple(Call("delegate", {"coworker": name}) for name in distinct.values())
+    given += [{"coworker": name} for each in work for name in _DELEGATION_IN_TEXT.findall(each.text)]
+    delegations = [Arguments.model_validate({"task": request, **each}) for each in given]
+    told = "\n".join(f"{each.task}\n{each.context or ''}" for each in delegations)
+    coworkers = {spelling(each.coworker): each.coworker for each in delegations if each.coworker}
+    calls = tuple(Call("delegate", {"coworker": name, "task": told}) for name in coworkers.values())
     answer = str(task["raw"])
     if not calls:
         return Chat(

@@ -10,7 +10,7 @@ import yaml
 
 from whoknows import Member, UsageError
 from whoknows.adapting import fold_case
-from whoknows_cli.logs.files import parse_json, read_text
+from whoknows_cli.logs.files import LARGEST_DOCUMENT, open_text, parse_json
 
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
@@ -21,7 +21,8 @@ def read_members(path: Path) -> tuple[Member, ...]:
     Raises:
         UsageError: The file is none of these, or two names clash.
     """
-    text = read_text(path)
+    with open_text(path) as file:
+        text = file.read(LARGEST_DOCUMENT)
     if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
         documents = [document for _, document in parse_json(text, path)]
     else:

@@ -44,8 +44,6 @@ class Rules:
     """Whether a member may speak twice running."""
     whole: bool = False
     """Whether a member who is picked gets the whole request."""
-    prompt: str = ""
-    """What the router's model is told."""
 
 
 @dataclass(slots=True)

@@ -45,7 +45,7 @@ def find_turns(chats: Sequence[Chat], members: tuple[Member, ...] = (), rules: R
     given = rules or Rules()
     remarks = Remarks(Counter(chat.if_empty for chat in chats if not chat.messages))
     chats = [replace(c, members=c.members or members or c.participants) for c in chats if c.messages]
-    chats, prompt = _without_prompt([with_roles(chat, Names.of(chat.members)) for chat in chats])
+    chats = _without_prompt([with_roles(chat, Names.of(chat.members)) for chat in chats])
     subagents = {tool: agent for chat in chats for tool, agent in chat.subagents.items()}
     router = given.router or find_router(chats, subagents)
     chats = with_picks(chats, router)
@@ -53,7 +53,7 @@ def find_turns(chats: Sequence[Chat], members: tuple[Member, ...] = (), rules: R
     routers = {spelling(name or "") for name in (None, router, *(chat.router for chat in chats))}
     found = find_members([chat for chat in chats if not chat.members], subagents, routers)
     finish = _may_finish(chats, routers) if given.finish is None else given.finish
-    rules = replace(given, router=router, finish=finish, prompt=given.prompt or prompt)
+    rules = replace(given, router=router, finish=finish)
 
     conversations = []
     for number, chat in enumerate(chats):
@@ -73,15 +73,14 @@ def find_turns(chats: Sequence[Chat], members: tuple[Member, ...] = (), rules: R
     return Log(conversations, _as_shown(rules, chats, conversations), remarks)
 
 
-def _without_prompt(chats: list[Chat]) -> tuple[list[Chat], str]:
+def _without_prompt(chats: list[Chat]) -> list[Chat]:
     """The system messages that every conversation has are taken for the router's prompt."""
-    prompts = [[each.text for each in chat.messages if each.role == "system"] for chat in chats]
-    shared = set(prompts[0]).intersection(*prompts) if prompts else set()
-    if not shared:
-        return chats, ""
-    kept = ([m for m in chat.messages if m.role != "system" or m.text not in shared] for chat in chats)
-    prompt = "\n".join(dict.fromkeys(text for text in prompts[0] if text in shared))
-    return [replace(chat, messages=tuple(each)) for chat, each in zip(chats, kept, strict=True)], prompt
+    prompts = [{each.text for each in chat.messages if each.role == "system"} for chat in chats]
+    shared = set.intersection(*prompts) if prompts else set()
+    return [
+        replace(chat, messages=tuple(m for m in chat.messages if m.role != "system" or m.text not in shared))
+        for chat in chats
+    ]
 
 
 def _may_finish(chats: Sequence[Chat], routers: set[str]) -> bool:
