@@ -7,8 +7,10 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 from whoknows import Team
+from whoknows.lazy import lazy
 from whoknows.queue import Queue, SourceTurn, Target
 from whoknows.store import open_database
 from whoknows_testing import NoEncoder
@@ -108,6 +110,52 @@ def inherited_team(store):
         assert team.route(chat("The parent's own")).member == "forge"
         in_children(child, 3)
         assert team.savings().turns == 7
+
+
+def routing_threads(store):
+    """Children are forked while other threads are in the middle of turns."""
+
+    def route(text):
+        assert team.route(chat(text), conversation=text, selector=lambda _: "forge").member == "forge"
+
+    def keep_routing():
+        for number in count():
+            route(f"Matter {number} of thread {threading.get_ident()}")
+            if done.is_set():
+                return
+
+    sys.setswitchinterval(1e-4)
+    done = threading.Event()
+    with (
+        Team(MEMBERS, store=store, shadow=True, plugins=[NoEncoder()]) as team,
+        ThreadPoolExecutor(3) as pool,
+    ):
+        busy = [pool.submit(keep_routing) for _ in range(3)]
+        try:
+            for _ in range(60 if os.environ.get("WHOKNOWS_FAULTS") == "long" else 6):
+                in_children(lambda: route(f"A matter for worker {os.getpid()}"))
+        finally:
+            done.set()
+        for each in busy:
+            each.result()
+
+
+def half_worked_out(store):
+    """A child is forked just as another thread is working out a lazy attribute."""
+
+    class Slow:
+        @lazy
+        def process(self):
+            if os.getpid() == parent:
+                has_begun.set()
+                may_end.wait()
+            return os.getpid()
+
+    parent, has_begun, may_end = os.getpid(), threading.Event(), threading.Event()
+    threading.Thread(target=lambda: Slow().process, daemon=True).start()
+    has_begun.wait()
+    in_children(lambda: Slow().process)
+    may_end.set()
 
 
 def application():

@@ -19,9 +19,15 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("program", ["parent_closes_first", "busy_parent", "inherited_team"])
+@pytest.mark.parametrize(
+    "program", ["parent_closes_first", "busy_parent", "inherited_team", "routing_threads"]
+)
 def test_a_program_that_forks(program, store):
     subprocess.run([sys.executable, HERE / "forking.py", program, store], check=True, timeout=100)
+
+
+def test_a_fork_in_the_middle_of_a_lazy_attribute():
+    subprocess.run([sys.executable, HERE / "forking.py", "half_worked_out", ""], check=True, timeout=100)
 
 
 def test_gunicorn_workers_share_what_was_preloaded(store):

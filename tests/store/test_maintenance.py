@@ -1,6 +1,7 @@
 """Exporting, importing and pruning teams, through the commands."""
 
 import json
+import secrets
 import shutil
 import threading
 import zipfile
@@ -14,6 +15,7 @@ import time_machine
 from typer.testing import CliRunner
 
 from chat import MEMBERS, owner, requests, user, warm
+from postgres_server import run_sql
 from stores import another_address, eventually
 from whoknows import Decision, StoreError, Team, UsageError
 from whoknows.adapting import NoEncoder
@@ -197,6 +199,38 @@ def test_a_bad_file_is_refused_with_its_cause_and_makes_no_store():
             assert contents("flipped.db") == contents("source.db")
 
 
+def _member(**changes):
+    def change(part):
+        first = dict(zip(snapshots.COLUMNS["members"], part["members"][0], strict=True)) | changes
+        return part | {"members": [[*first.values()], *part["members"][1:]]}
+
+    return change
+
+
+def _settings(text):
+    at = snapshots.COLUMNS["teams"].index("settings")
+    return lambda part: part | {"teams": [[*row[:at], text, *row[at + 1 :]] for row in part["teams"]]}
+
+
+def test_an_export_whose_team_could_not_be_opened_is_refused():
+    exported("support")
+    for change, cause in [
+        (lambda part: part | {"members": []}, "at least one member"),
+        (_member(name="FINISH"), "Rename the member"),
+        (_member(name=" "), "not blank"),
+        (_member(name="QUILL"), "the same name"),
+        (_member(details="{"), "cannot be opened"),
+        (_member(details='{"tools": 7}'), "list of texts"),
+        (_member(details='{"rank": 1}'), "rank"),
+        (_settings("[]"), "cannot be opened"),
+        (_settings('{"tolerance": 7}'), "share of turns"),
+        (_settings('{"instructions": 7}'), "must be text"),
+    ]:
+        with pytest.raises(UsageError, match=f"is damaged.*{cause}"):
+            import_teams(rewritten("teams/0.json", change), "new.db")
+        assert not Path("new.db").exists()
+
+
 def test_an_export_overwrites_only_an_export_and_only_when_told():
     exported("support")
     assert "`replace`" in run("export", "teams.zip", "--store", "source.db").stderr
@@ -252,6 +286,40 @@ def test_pruning_lists_unused_teams_and_erases_them_only_when_confirmed(store):
     assert not any(b"lapsed" in path.read_bytes() for path in Path().glob("store.db*"))
     with team(store, "lapsed") as returned:
         assert all("no evidence yet" in line for line in returned.lines())
+
+
+@pytest.mark.parametrize("use", ["route", "teach"])
+def test_a_team_that_is_pruned_while_open_goes_on_as_a_new_one(store, use):
+    with team(store) as running:
+        warm(running, 3)
+        with closing(open_database(store)) as database:
+            database.write(lambda tx: tx.execute("UPDATE teams SET opened_at = 1"))
+        assert prune_teams(another_address(store), days=90, erase=True)
+        if use == "teach":
+            running.teach([user("Refund my order")], "ledger")
+        eventually(lambda: running.route([user("@quill hello")]) and read(store, "SELECT 1 FROM members"))
+    assert [each.members for each in Team.stored(store)] == [running.members]
+    assert run("directory", "--store", store).exit_code == 0
+
+
+def test_a_team_that_routes_frozen_is_not_pruned(store):
+    for name in ("frozen", "lapsed"):
+        team(store, name).close()
+    with closing(open_database(store)) as database:
+        database.write(lambda tx: tx.execute("UPDATE teams SET opened_at = 1"))
+    address, before = store, contents(store, "frozen")
+    if "://" in store:
+        role = f"reader_{secrets.token_hex(4)}"
+        run_sql(
+            store,
+            f"""CREATE ROLE {role} LOGIN PASSWORD 'reads'; GRANT USAGE ON SCHEMA whoknows TO {role};
+                GRANT SELECT ON ALL TABLES IN SCHEMA whoknows TO {role}""",
+        )
+        address = f"postgresql://{role}:reads@{store.partition('@')[2]}"
+    with team(address, "frozen", frozen=True) as frozen:
+        frozen.route([user("Refund my order")])
+    assert [each.name for each in prune_teams(store, days=90, erase=True)] == ["lapsed"]
+    assert contents(store, "frozen") == before
 
 
 def test_a_team_that_is_used_while_others_are_pruned_is_spared(monkeypatch):

@@ -66,7 +66,7 @@ def prune(
         typer.echo(f"Erased {_teams(len(teams))}.")
     else:
         typer.echo(f"Nothing was changed. --yes would erase {_teams(len(teams))}.")
-        typer.echo("A team that is only opened with frozen=True looks unused. Name any such in --keep.")
+        typer.echo("A frozen team that reads a copy or a read-only mount is not seen. Name it in --keep.")
 
 
 def _report(done: str, teams: Sequence["Moved"]) -> None:

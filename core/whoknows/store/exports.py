@@ -4,6 +4,7 @@ The file is a ZIP archive: a manifest, and a snapshot of each team as JSON. So e
 file that was cut short has no directory, and only one team need be in memory at a time.
 """
 
+import json
 import os
 import zipfile
 import zlib
@@ -14,11 +15,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from whoknows.directory.features import CONTEXT
 from whoknows.errors import UsageError
+from whoknows.fold.traces import Kind
+from whoknows.members import Member
 from whoknows.store.database import Transaction, open_database
-from whoknows.store.rosters import team_names
+from whoknows.store.encoding import unpack_features
+from whoknows.store.rosters import read_member, read_profile, team_names
 from whoknows.store.snapshots import Snapshot, restore, take
 
 File = str | os.PathLike[str]
@@ -201,7 +206,29 @@ def _snapshots(
     for name, part in parts.items():
         with _reading(path):
             snapshot = Snapshot.model_validate_json(archive.read(part))
+        try:
+            _check(name, snapshot)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise UsageError(f"{path} is damaged: its team {name!r:.80} cannot be opened. {error}") from error
         yield name, snapshot
+
+
+def _check(name: str, snapshot: Snapshot) -> None:
+    """Read a snapshot's columns as a team would, or the store would take what no command can then open."""
+    if not (name.strip() and name.isprintable()):
+        raise ValueError("A team's name must be one line of text.")
+    seated = [each for each in snapshot.members if each.place is not None]
+    members = Member.roster([read_member(each.name, each.description, each.details) for each in seated])
+    read_profile(name, members, snapshot.teams[0].settings)
+    for wording in snapshot.wordings:
+        TypeAdapter(dict[str, str]).validate_json(wording.descriptions)
+    for batch in snapshot.examples:
+        TypeAdapter(dict[str, list[str]]).validate_python(json.loads(batch.texts or "{}"))
+    for entry in snapshot.entries:
+        Kind(entry.kind)
+    for request in snapshot.requests:
+        if len(unpack_features(request.shape, None, request.vectors, "").context) != CONTEXT:
+            raise ValueError("A request's features are cut short.")
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import json
 import secrets
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from whoknows.directory.wording import Wording
+from whoknows.errors import UsageError
 from whoknows.fold.transcript import digest
 from whoknows.lazy import lazy
-from whoknows.members import Member
+from whoknows.members import Member, check_tolerance
 from whoknows.store.database import Database, Transaction
 
 
@@ -33,7 +34,10 @@ class Profile:
 
 
 def team_names(database: Database) -> list[str]:
-    return [name for (name,) in database.read("SELECT name FROM teams ORDER BY name")]
+    """Those with a roster. Release 0.3 could leave a team without one, until it is opened again."""
+    query = """SELECT name FROM teams WHERE EXISTS
+        (SELECT 1 FROM members WHERE team = teams.name AND place IS NOT NULL) ORDER BY name"""
+    return [name for (name,) in database.read(query)]
 
 
 def roster(database: Database, team: str) -> list[Member]:
@@ -41,13 +45,26 @@ def roster(database: Database, team: str) -> list[Member]:
     query = (
         "SELECT name, description, details FROM members WHERE team = ? AND place IS NOT NULL ORDER BY place"
     )
-    return [Member(*row, **json.loads(details)) for *row, details in database.read(query, [team])]
+    return [read_member(*row) for row in database.read(query, [team])]
 
 
 def profile(database: Database, team: str) -> Profile | None:
     for (settings,) in database.read("SELECT settings FROM teams WHERE name = ?", [team]):
-        return Profile(team, tuple(roster(database, team)), **json.loads(settings))
+        return read_profile(team, roster(database, team), settings)
     return None
+
+
+def read_member(name: str, description: str, details: str) -> Member:
+    return Member(name, description, **json.loads(details))
+
+
+def read_profile(team: str, members: Sequence[Member], settings: str) -> Profile:
+    found = Profile(team, tuple(members), **json.loads(settings))
+    if not isinstance(found.instructions, str) or not isinstance(found.encoder, str | None):
+        raise UsageError("The instructions and the encoder's name must be text.")
+    if found.tolerance is not None:
+        check_tolerance(found.tolerance)
+    return found
 
 
 def teams_with(database: Database, names: Container[str]) -> list[str]:
