@@ -32,11 +32,10 @@ def intercepted(model: Any, answer: Answer) -> Any:
 
     if not isinstance(model, BaseModel):
         return _Proxy(model, bind_tools)
-    own = {"bind_tools": bind_tools, "model_copy": model_copy}
     # Middleware that asks the model a question of its own does so with structured output.
-    return model.model_copy(
-        update=own | {"with_structured_output": getattr(model, "with_structured_output", None)}
-    )
+    structured = getattr(model, "with_structured_output", None)
+    update = {"bind_tools": bind_tools, "model_copy": model_copy, "with_structured_output": structured}
+    return type(model).model_copy(model, update=update)
 
 
 class _Bound(Runnable[Any, AIMessage]):

@@ -103,11 +103,20 @@ class RoutingMiddleware(AgentMiddleware[Any, Any]):
         turn = _Turn(self._driver, self._subagents, request, messages, is_async)
         model = intercepted(request.model, turn.answer)
         response = yield from handler(request.override(model=model, messages=cast(Any, messages)))
-        if turn.allowed is None:
+        if turn.allowed is None and request.tools:
             self._warn("A later middleware answered or replaced the model, so that call was not routed.")
         elif not self._subagents.lead.routes:
             self._warn("The agent's model is offered no tool named `task`, so nothing is routed.")
-        return response if self._driver.watches else (yield from turn.within_bounds(response))
+        calls = [each for message in response.result for each in getattr(message, "tool_calls", ())]
+        if self._driver.watches or not (refusals := (yield from turn.refusals(calls))):
+            return response
+        said = [*response.result, *refusals]
+        if len(refusals) < len(calls):
+            return replace(response, result=said)
+        # With no tool left to run, early releases of langchain 1 have no way back to the model.
+        again = request.override(messages=cast(Any, [*request.messages, *said]))
+        response = yield from self._respond(again, handler, is_async)
+        return replace(response, result=[*said, *response.result])
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warnings:
@@ -157,8 +166,8 @@ class _Turn:
             return reply
         return recorded(_with_task(reply, lead, outcome), self._driver.team, outcome.decision, self._thread)
 
-    def within_bounds(self, response: ModelResponse[Any]) -> Steps[ModelResponse[Any]]:
-        """With an error as the result of each call to a subagent who may not act.
+    def refusals(self, calls: Sequence[Any]) -> Steps[list[ToolMessage]]:
+        """An error as the result of each of `calls` that goes to a subagent who may not act.
 
         Its tool is not taken away instead, since Claude refuses a conversation whose tools have changed.
         """
@@ -168,7 +177,7 @@ class _Turn:
         since = takewhile(lambda each: role_of(each) != "user", reversed(self._request.messages))
         refused_before = {each.response_metadata.get(BARRED) for each in since}
         lead, refusals = self._subagents.lead, []
-        for each in (each for message in response.result for each in getattr(message, "tool_calls", ())):
+        for each in calls:
             if (name := lead.member_for(each)) and name not in self.allowed:
                 if name in refused_before:
                     raise SelectorError(f"The lead's model keeps calling {name}, who may not act here.")
@@ -178,7 +187,7 @@ class _Turn:
                         why, tool_call_id=each["id"], status="error", response_metadata={BARRED: name}
                     )
                 )
-        return replace(response, result=[*response.result, *refusals]) if refusals else response
+        return refusals
 
     def _call(self, sent: Sequence[BaseMessage], tools: Sequence[Any], tool_choice: object) -> Call:
         offered, lead = self._subagents.offered(tools), self._subagents.lead
@@ -197,10 +206,9 @@ class _Turn:
         )
         if tool_choice not in (None, "auto", "any", "required"):
             return replace(routing, is_routing=False)
-        is_rewritten = self._messages and self._messages[-1].text not in (each.text for each in sent[::-1])
-        return (
-            replace(routing, must_ask="a later middleware changed the request") if is_rewritten else routing
-        )
+        if self._messages and self._messages[-1].text not in (each.text for each in reversed(sent)):
+            return replace(routing, must_ask="a later middleware changed the request")
+        return routing
 
 
 def _is_route(tool: object, lead: Lead) -> bool:
@@ -221,6 +229,5 @@ def _with_task(reply: AIMessage, lead: Lead, outcome: Outcome) -> AIMessage:
     [given], argument = reply.tool_calls, lead.routes[str(outcome.member)].task
     if not argument or outcome.task in (None, given["args"].get(argument)):
         return reply
-    return reply.model_copy(
-        update={"tool_calls": [{**given, "args": given["args"] | {argument: outcome.task}}]}
-    )
+    briefed = {**given, "args": given["args"] | {argument: outcome.task}}
+    return reply.model_copy(update={"tool_calls": [briefed]})

@@ -70,7 +70,7 @@ def added_text(sent: Sequence[Any], conversation: Sequence[Any], ignores_system:
         added = [each for each in added if not isinstance(each, SystemMessage)]
     if not all(isinstance(each, SystemMessage) for each in added):  # It may be a mere copy.
         said = {as_message(each).text for each in conversation}
-        added = [each for each in added if each.text not in said]
+        added = [each for each in added if isinstance(each, SystemMessage) or each.text not in said]
     return "\n".join(each.text for each in added)
 
 

@@ -179,6 +179,17 @@ def test_a_vetoed_subagent_never_runs_and_the_lead_is_told_so(stage, tools, warm
     assert ("was not routed" in caplog.text) == swaps_model
 
 
+def test_of_two_calls_at_once_only_the_one_that_is_allowed_runs(stage, tools):
+    both = tool_calls(("ledger", {"request": "Refund"}), ("quill", {"request": "Write"}))
+    boss = stage.boss(lambda request: "Half done." if len(request["messages"]) > 1 else both)
+    lead = create_agent(boss, tools, middleware=[RoutingMiddleware(tools)])
+    assert (
+        answer(lead.invoke(user(TWO_PARTS), {"configurable": {"whoknows_candidates": ["quill"]}}))
+        == "Half done."
+    )
+    assert [each["model"] for each in stage.server.requests] == ["boss", "quill", "boss"]
+
+
 def test_under_a_later_middleware_that_adds_to_the_prompt_calls_are_skipped_and_truly_counted(stage, tools):
     @wrap_model_call
     def house_style(request, handler):
