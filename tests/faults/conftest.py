@@ -22,10 +22,10 @@ def seed():
 
 @pytest.fixture
 def open_queue(store):  # noqa: F811
-    """Each queue is as in a process of its own."""
+    """Each queue is as in a process of its own, unless it is not `apart`."""
 
-    def open_queue(*targets, store=store, **limits):
-        store = another_address(store)
+    def open_queue(*targets, store=store, apart=True, **limits):
+        store = another_address(store) if apart else store
         return stack.enter_context(closing(Queue(targets, name="q", store=store, limits=Limits(**limits))))
 
     with ExitStack() as stack:

@@ -15,13 +15,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from whoknows.queue import Limits, SourceTurn, Target
-from whoknows.queue.admission import new_task
-from whoknows.queue.backlog import Backlog
-from whoknows.queue.changeset import Changeset
+from whoknows.queue import Limits, SourceTurn, Target, admission, changes
 from whoknows.queue.request import Step, TaskRequest
-from whoknows.queue.states import Event, allows, success
-from whoknows.queue.tables import CommittedTables
+from whoknows.queue.states import Event, allows, new_task, success
+from whoknows.queue.tables import Demand, Lane, Lookups, OpenTables, Tables
 from whoknows.store import open_database
 
 LIMITS = Limits(attempts=2, age=100, keep=150, backlog=3, lease=10)
@@ -32,6 +29,14 @@ TARGETS = {
 }
 UNKNOWN = "dispatch_outcome_unknown_after_restart"
 index = st.integers(0, 50)
+
+
+def demand(name):
+    return Demand(Lane("q", name, ""), TARGETS[name].capacity, None)
+
+
+def lookups(name, **details):
+    return Lookups(demand(name).lane, demand(name), **details)
 
 
 @dataclass
@@ -61,19 +66,25 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, database):
         super().__init__()
         self.database, self.now = database, 0.0
-        self.tasks, self.claims = {}, []
+        self.tasks, self.claims, self.just_claimed = {}, [], []
         database.write(lambda tx: tx.execute("DELETE FROM delegations"))
-        self.commit(lambda changeset: changeset.register("q", TARGETS.values(), None))
+        self.commit(lambda tables: tables.register("q", TARGETS.values(), None))
 
-    def commit(self, work):
+    def commit(self, work, lookups=(), then_claim=False):
+        """As the runner does: all lookups come first, and the claims last."""
+
         def transact(transaction):
-            changeset = Changeset(transaction, Backlog())
-            changeset.now = self.now
-            result = work(changeset)
-            changeset.tables.flush()
-            return result
+            tables = OpenTables(transaction, lookups)
+            tables.now = self.now
+            result = work(tables)
+            tables.take_effects()
+            for name in TARGETS if then_claim else ():
+                changes.claim(tables, demand(name), TARGETS[name], LIMITS.lease)
+            tables.finish()
+            return result, [task for task in tables.take_effects()[0] if task.status == "running"]
 
-        return self.database.write(transact)
+        result, self.just_claimed = self.database.write(transact)
+        return result
 
     def end(self, task, status):
         task.status, task.deadline = status, self.now + LIMITS.keep
@@ -93,17 +104,17 @@ class Machine(RuleBasedStateMachine):
 
     @initialize()
     def begin_with_work(self):
-        self.delegate([(0, ["plain", "paid"]), (1, ["safe"]), (2, ["paid"])])
-        self.claim()
+        self.delegate([(0, ["plain", "paid"]), (1, ["safe"]), (2, ["paid"])], then_claim=True)
 
     @rule(
         requests=st.lists(
             st.tuples(st.integers(0, 15), st.lists(st.sampled_from(list(TARGETS)), min_size=1, max_size=2)),
             min_size=1,
             max_size=4,
-        )
+        ),
+        then_claim=st.booleans(),
     )
-    def delegate(self, requests):
+    def delegate(self, requests, then_claim):
         """Several in one commit, as concurrent callers' are."""
         new, expected = [], []
         for number, route in requests:
@@ -117,16 +128,24 @@ class Machine(RuleBasedStateMachine):
             if not is_refused:
                 self.tasks.setdefault(str(number), task)
             expected.append((is_duplicate, is_refused))
-        receipts = self.commit(lambda changeset: [changeset.admit(task, LIMITS.backlog) for task in new])
+        receipts = self.commit(
+            lambda tables: [admission.admit(tables, task, LIMITS.backlog) for task in new],
+            [lookups(task.target, request=(task.task_id, task.run_id)) for task in new],
+            then_claim,
+        )
         assert [(receipt.duplicate, receipt.reason == "too_many") for receipt in receipts] == expected
+        if then_claim:
+            self.check_claims()
 
     @rule()
     def claim(self):
+        self.commit(lambda tables: None, then_claim=True)
+        self.check_claims()
+
+    def check_claims(self):
+        self.claims += self.just_claimed
         for name, target in TARGETS.items():
-            claimed = self.commit(
-                lambda changeset, t=target: changeset.claim(("q", t.name, ""), t, LIMITS.lease)
-            )
-            self.claims += claimed
+            claimed = [task for task in self.just_claimed if task.target == name]
             own = {task_id: task for task_id, task in self.tasks.items() if task.target.name == name}
             for task_id, task in own.items():
                 has_room = sum(bool(other.claim) for other in own.values()) < target.capacity
@@ -137,15 +156,30 @@ class Machine(RuleBasedStateMachine):
             assert claimed == []
 
     @precondition(lambda self: self.claims)
-    @rule(which=index, outcome=st.sampled_from([None, None, Event.FAIL, Event.REQUEUE]))
-    def a_worker_reports(self, which, outcome):
-        """Any recent worker may, however late, and more than once."""
+    @rule(
+        which=index,
+        outcome=st.sampled_from([None, None, Event.FAIL, Event.REQUEUE]),
+        cancelled=st.none() | index,
+        then_claim=st.booleans(),
+    )
+    def a_worker_reports(self, which, outcome, cancelled, then_claim):
+        """Any recent worker may, however late, and more than once. A cancellation may share its commit."""
         claimed = self.claims[-1 - which % min(len(self.claims), 4)]
-        self.commit(
-            lambda changeset: (
-                (held := changeset.owned(claimed)) and changeset.release(held, outcome or success(held), "ok")
-            )
-        )
+        doomed = list(self.tasks)[cancelled % len(self.tasks)] if cancelled and self.tasks else None
+
+        def work(tables):
+            if doomed and allows(task := tables.get(doomed), Event.CANCEL):
+                changes.apply(tables, task, Event.CANCEL)
+            changes.finish(tables, claimed, outcome or success(claimed), "ok", None)
+
+        self.commit(work, [lookups(claimed.target, ending=claimed.task_id)], then_claim)
+        if doomed and self.tasks[doomed].is_open:
+            self.end(self.tasks[doomed], "cancelled")
+        self.report(claimed, outcome)
+        if then_claim:
+            self.check_claims()
+
+    def report(self, claimed, outcome):
         task = self.tasks.get(claimed.task_id)
         if task is None or task.claim != claimed.claim:
             return
@@ -167,10 +201,15 @@ class Machine(RuleBasedStateMachine):
     def a_person_decides(self, which, event):
         task_id, task = list(self.tasks.items())[which % len(self.tasks)]
         if event is Event.RETRY and task.claim:
-            return  # The queue refuses this before it asks the changeset.
-        self.commit(
-            lambda changeset: allows(t := changeset.tables.get(task_id), event) and changeset.apply(t, event)
-        )
+            return  # The queue refuses this before it consults the table.
+
+        def decide(tables):
+            if allows(stored := tables.get(task_id), event):
+                changes.apply(tables, stored, event)
+            for retried in admission.reserve(tables, "q", stored.target, LIMITS.lease):
+                admission.let_in(tables, (retried, None), TARGETS[stored.target], LIMITS)
+
+        self.commit(decide)
         is_held = task.status == "awaiting_approval"
         if event is Event.APPROVE and is_held and not self.expire(task):
             task.status = "waiting"
@@ -189,7 +228,7 @@ class Machine(RuleBasedStateMachine):
         self.now += seconds
         if not sweep:
             return
-        self.commit(lambda changeset: (changeset.rescue(), changeset.prune()))
+        self.commit(lambda tables: (changes.rescue(tables), changes.prune(tables)))
         for task_id, task in list(self.tasks.items()):
             if task.claim and task.lease <= self.now:
                 task.claim = None
@@ -204,7 +243,7 @@ class Machine(RuleBasedStateMachine):
     def the_store_agrees(self):
         stored = {
             t.task_id: (t.reason if t.state == "failed" else t.status, t.step, t.attempts, t.claim)
-            for t in CommittedTables(self.database).newest(None)
+            for t in Tables(self.database.read).newest(None)
         }
         assert stored == {key: (t.status, t.step, t.attempts, t.claim) for key, t in self.tasks.items()}
 

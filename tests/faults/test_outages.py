@@ -1,6 +1,8 @@
 """The store fails under a working queue. Each task gets a clear outcome, and the queue works on."""
 
 import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -12,12 +14,13 @@ from postgres_server import run_sql
 from stores import eventually
 from whoknows.errors import StoreError
 from whoknows.queue import SourceTurn, Target
-from whoknows.store import open_database
+from whoknows.store import Database, open_database
 from whoknows.store import postgres as postgres_store
 from whoknows.store import sqlite as sqlite_store
 
 TURN = SourceTurn("boss")
 UNKNOWN = "dispatch_outcome_unknown_after_restart"
+STATUSES = "SELECT task_id, status FROM delegations ORDER BY seq"
 postgres_only = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 
 
@@ -53,7 +56,7 @@ def result(queue, receipt):
 
 
 @contextmanager
-def full_disk(queue, store):
+def full_disk(store):
     """SQLite is given no more pages. PostgreSQL raises its own error for a full disk from a trigger."""
     if "://" in store:
         run_sql(
@@ -65,17 +68,17 @@ def full_disk(queue, store):
         yield
         run_sql(store, "DROP FUNCTION no_room CASCADE")
     else:
-        with closing(queue._runner._database.share()) as database:
+        with closing(open_database(store)) as database:
             database.write(lambda tx: tx.execute("PRAGMA max_page_count = 1"))
             yield
             database.write(lambda tx: tx.execute("PRAGMA max_page_count = 1000000"))
 
 
 def test_a_full_disk_refuses_new_work_and_delays_a_result(open_queue, store, worker, caplog):
-    queue, large = open_queue(worker.target).start(), "x" * 100_000
+    queue, large = open_queue(worker.target, apart=False).start(), "x" * 100_000
     held = ask(queue, f"hold {large}")
     worker.holding.get(timeout=60)
-    with full_disk(queue, store):
+    with full_disk(store):
         refused = ask(queue, large)
         assert (refused.reason, queue.get(refused.task_id)) == ("queue_persist_failed", None)
         worker.go.set()
@@ -88,25 +91,24 @@ def test_a_full_disk_refuses_new_work_and_delays_a_result(open_queue, store, wor
 
 @pytest.mark.parametrize("reads_fail_too", [False, True])
 def test_commits_that_succeed_but_report_an_error(open_queue, worker, monkeypatch, reads_fail_too):
-    queue = open_queue(worker.target, lease=6).start()
-    database, just_lied = queue._runner._coordinator._database, threading.local()
-    write, read = database.write, database.read
+    just_lied, write, read = threading.local(), Database.write, Database.read
 
-    def lying_write(work, **details):
-        before = read("SELECT task_id, status FROM delegations")
-        outcome = write(work, **details)
-        if before != read("SELECT task_id, status FROM delegations"):
+    def lying_write(database, work, **details):
+        before = read(database, STATUSES)
+        outcome = write(database, work, **details)
+        if before != read(database, STATUSES):
             just_lied.flag = reads_fail_too
             raise StoreError("The commit timed out.")
         return outcome
 
-    def failing_read(*query):
+    def failing_read(database, *query):
         if vars(just_lied).pop("flag", False):
             raise StoreError("The read timed out.")
-        return read(*query)
+        return read(database, *query)
 
-    monkeypatch.setattr(database, "write", lying_write)
-    monkeypatch.setattr(database, "read", failing_read)
+    monkeypatch.setattr(Database, "write", lying_write)
+    monkeypatch.setattr(Database, "read", failing_read)
+    queue = open_queue(worker.target, lease=6).start()
     receipts = [ask(queue, task) for task in "ab"]
     assert {receipt.reason == "queue_persist_failed" for receipt in receipts} == {reads_fail_too}
     assert eventually(lambda: all(ask(queue, task).duplicate for task in "ab"))
@@ -115,15 +117,16 @@ def test_commits_that_succeed_but_report_an_error(open_queue, worker, monkeypatc
 
 def test_work_runs_although_its_caller_was_interrupted_just_after_the_commit(open_queue, worker, monkeypatch):
     queue = open_queue(worker.target).start()
-    group = queue._runner._coordinator._committer._group
 
-    def interrupted_join(write, commit, join=group.join):
-        join(write, commit)
-        if write.attempts:
+    def interrupted_write(database, work, write=Database.write, **details):
+        before = database.read(STATUSES)
+        outcome = write(database, work, **details)
+        if database.read(STATUSES) and not before:
             raise KeyboardInterrupt
+        return outcome
 
-    monkeypatch.setattr(group, "join", interrupted_join)
-    with pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr(Database, "write", interrupted_write)
+    with suppress(KeyboardInterrupt):  # Unless upkeep happened to make the commit.
         ask(queue, "a")
     assert (result(queue, ask(queue, "a")), worker.runs) == ("a", ["a"])
 
@@ -231,19 +234,33 @@ def test_a_jump_of_the_clock_costs_a_living_worker_nothing(open_queue, worker, j
     queues = [open_queue(lease=3).start(), open_queue(worker.target, lease=3).start()]
     held = ask(queues[0], "hold")
     worker.holding.get(timeout=60)
-    eventually(lambda: all(queue._runner._coordinator._last_tick for queue in queues))
+
+    def await_renewal():
+        """Two, between which each queue has had a look at the clock."""
+        for _ in range(2):
+            last = queues[0].get(held.task_id).renewed_at
+            eventually(lambda last=last: queues[0].get(held.task_id).renewed_at != last)
+
+    await_renewal()
     jump(seconds)
-    moments = [lambda queue=queue: queue._runner._coordinator._last_tick for queue in queues]
-    moments.append(lambda: queues[0].get(held.task_id).renewed_at)
-    eventually(lambda: all(abs(moment() - time.time() - seconds) < 600 for moment in moments))
+    await_renewal()
     worker.go.set()
     assert (result(queues[0], held), worker.runs) == ("hold", ["hold"])
 
 
-def test_a_clock_that_is_set_back_does_not_keep_a_dead_workers_task(open_queue, worker, jump):
+DIES_AT_WORK = """
+import os, sys, time
+from whoknows.queue import Queue, Target
+
+with Queue([Target("ledger", lambda job: os._exit(7))], name="q", store=sys.argv[1]):
+    time.sleep(60)
+"""
+
+
+def test_a_clock_that_is_set_back_does_not_keep_a_dead_workers_task(open_queue, store, worker, jump):
     queue = open_queue(worker.target)
     receipt = ask(queue, "a")
-    queue._runner.commit(lambda changeset: changeset.claim(("q", "ledger", ""), worker.target, 15))  # Only.
+    assert subprocess.run([sys.executable, "-c", DIES_AT_WORK, store]).returncode == 7
     jump(-365 * 86400)
     assert result(queue, receipt) == UNKNOWN
     assert (result(queue.start(), ask(queue, "b")), worker.runs) == ("b", ["b"])

@@ -105,6 +105,30 @@ def test_a_retry_needs_a_new_yes(make_queue, targets, turn):
     assert queue.retry(task.task_id).status == "awaiting_approval"
 
 
+def test_an_old_answer_cannot_land_on_a_retry_of_the_same_step(make_queue, targets, turn):
+    queue = make_queue(*targets)
+    shown = queue.get(queue.delegate("paid", "fail", turn=turn).task_id)
+    failed = queue.wait(queue.approve(shown.task_id, revision=shown.revision).task_id)
+    queue.retry(failed.task_id, revision=failed.revision)
+    for answer in (queue.approve, queue.deny):
+        with pytest.raises(UsageError, match="changed since it was shown"):
+            answer(shown.task_id, revision=shown.revision)
+    queue.cancel(shown.task_id)
+    with pytest.raises(UsageError, match="changed since it was shown"):
+        queue.retry(failed.task_id, revision=failed.revision)
+
+
+def test_a_retry_from_elsewhere_is_put_to_the_workers_approver_even_after_a_yes(
+    make_queue, targets, runs, turn
+):
+    with make_queue(*targets, name="support", plugins=[Approver(True)]) as worker:
+        task = worker.wait(worker.delegate("paid", "fail", turn=turn).task_id)
+    person = make_queue(apart=True)
+    person.approve(person.retry(task.task_id).task_id)
+    worker = make_queue(*targets, name="support", plugins=[Approver(False)])
+    assert (worker.wait(task.task_id).reason, runs) == ("approval_denied", ["paid"])
+
+
 def test_another_process_cannot_declare_a_workers_target_free(make_queue, targets, runs, turn):
     worker = make_queue(*targets, name="support")
     task_id = make_queue(name="support", start=False, paid=str).delegate("paid", "a", turn=turn).task_id

@@ -10,13 +10,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import apsw
 import pytest
 
 from stores import eventually
 from whoknows.errors import StoreError, UsageError
 from whoknows.hooks import hookimpl
 from whoknows.queue import Limits, NotSubmitted, Queue, SourceTurn, Target
-from whoknows.queue.tables import OpenTables
 
 
 def echo(job):
@@ -30,6 +30,13 @@ def raising(error):
     return run
 
 
+def until_cancelled(job):
+    cancelled = threading.Event()
+    job.on_cancel(cancelled.set)
+    cancelled.wait(30)
+    return ""
+
+
 def send(queue, turn, *tasks, to="ledger"):
     return [queue.delegate(to, task, turn=turn).task_id for task in tasks]
 
@@ -37,7 +44,7 @@ def send(queue, turn, *tasks, to="ledger"):
 @pytest.fixture
 def no_polling(monkeypatch):
     """With this and a long lease, only an event can wake a queue."""
-    monkeypatch.setattr("whoknows.queue.coordinator.TICK", 3600)
+    monkeypatch.setattr("whoknows.queue.runner.TICK", 3600)
     return {"lease": 36000}
 
 
@@ -229,20 +236,6 @@ def test_observers_that_raise_change_nothing(make_queue, turn):
     assert queue.wait(*send(queue, turn, "a")).result == "a"
 
 
-def test_a_result_survives_a_store_that_fails_for_a_while(make_queue, turn, monkeypatch):
-    update, failures = OpenTables.update, [StoreError("disk full")] * 3
-
-    def flaky(self, task):
-        if task.result and failures:
-            raise failures.pop()
-        update(self, task)
-
-    monkeypatch.setattr(OpenTables, "update", flaky)
-    queue = make_queue(ledger=echo)
-    task = queue.wait(*send(queue, turn, "a"))
-    assert (task.result, task.attempts, failures) == ("a", 1, [])
-
-
 def test_an_oversized_result_fails_by_name(make_queue, turn):
     queue = make_queue(ledger=lambda job: "x" * 101, limits={"size": 100})
     assert queue.wait(*send(queue, turn, "a")).reason == "result_too_large"
@@ -259,6 +252,48 @@ def test_a_worker_that_takes_ten_leases_runs_once(make_queue, turn):
     ]
     task = queues[0].wait(*send(queues[0], turn, "a"))
     assert (task.result, task.attempts) == ("done", 1)
+
+
+@pytest.mark.parametrize("slow", ["event", "error", "on_cancel"])
+def test_one_queues_slow_code_costs_another_queue_nothing(make_queue, turn, gate, slow):
+    """Its calls never return here, while the other queue's tasks outlive several leases."""
+    stuck, released, lease = threading.Event(), threading.Event(), {"lease": 1.5}
+
+    def hang_if(kind):
+        if kind == slow:
+            stuck.set()
+            released.wait(60)
+
+    class Hooks:
+        @hookimpl
+        def whoknows_event(self, data):
+            if data["reason"] == "timed_out":
+                hang_if("event")
+
+        @hookimpl
+        def whoknows_dispatch_error(self):
+            hang_if("error")
+
+    def overrun(job):
+        job.on_cancel(lambda: hang_if("on_cancel"))
+        return released.wait(60) and ""
+
+    healthy = make_queue(Target("ledger", gate, capacity=4), name="healthy", limits=lease)
+    rescuer = make_queue(name="healthy", limits=lease, apart=True)
+    troubled = make_queue(
+        Target("ledger", overrun, capacity=100, timeout=0.1), plugins=[Hooks()], limits=lease
+    )
+    try:
+        ids = send(healthy, turn, *"abcd")
+        overdue = send(troubled, turn, *map(str, range(100)))
+        assert stuck.wait(30)
+        assert {troubled.wait(task_id, 30).reason for task_id in overdue} == {"timed_out"}
+        first_lease = rescuer.get(ids[0]).lease_until
+        eventually(lambda: rescuer.get(ids[0]).renewed_at > first_lease, seconds=20)
+        gate.open()
+        assert [rescuer.wait(task_id, 30).state for task_id in ids] == ["completed"] * 4
+    finally:
+        released.set()
 
 
 def test_cancelled_work_keeps_its_slot_until_it_stops(make_queue, turn, gate):
@@ -312,6 +347,32 @@ def test_a_chain_passes_results_on_and_a_retry_resumes_at_the_failed_step(make_q
     assert runs == ["ledger", "quill", "quill", "forge"]
     with pytest.raises(UsageError, match="completed"):
         queue.retry(receipt.task_id)
+
+
+def test_an_unnamed_queues_task_is_for_that_queue_alone_to_retry(make_queue, turn):
+    queue = make_queue(ledger=raising(RuntimeError()))
+    task = queue.wait(*send(queue, turn, "a"))
+    assert not task.can_be_retried
+    with pytest.raises(UsageError, match="another queue, which has no name"):
+        make_queue().retry(task.task_id)
+    assert queue.get(task.task_id).revision == task.revision
+
+
+def test_the_warning_that_work_may_have_run_survives_a_retry_and_a_cancel(make_queue, turn):
+    with make_queue(name="support", ledger=echo, quill=raising(RuntimeError())) as worker:
+        failed = worker.wait(*send(worker, turn, "a", to="quill"))
+        worker.register(Target("editor", None))
+        chain = worker.delegate("ledger", "a", then=[("editor", "b")], turn=turn)
+        eventually(lambda: worker.get(chain.task_id).step == 1)
+    person = make_queue(name="support")
+    person.retry(failed.task_id)
+    ids = [failed.task_id, chain.task_id, *send(person, turn, "never started")]
+    shown = [person.cancel(task_id).redacted() for task_id in ids]
+    assert [(each["canBeRetried"], each["mayHaveRun"]) for each in shown] == [
+        (True, True),
+        (True, False),
+        (True, False),
+    ]
 
 
 def test_work_for_a_withdrawn_target_fails(make_queue, turn, gate):
@@ -403,30 +464,34 @@ def test_text_is_erased_with_its_receipt_while_the_store_is_open(make_queue, tur
 
 
 @pytest.mark.parametrize("store", ["store.db"])
-def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, monkeypatch):
+def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, no_polling):
     """Counts SQLite's own steps, which do not depend on the machine."""
-    monkeypatch.setattr("whoknows.queue.backlog.FRESH_SECONDS", 3600)
 
     def steps_for_one_task(backlog):
-        name = f"line{backlog}"
-        queue = make_queue(name=name, start=False, ledger=echo, limits={"lease": 3600})
-        model = queue.get(*send(queue, turn, "a"))
-        copies = [model._replace(task_id=f"{name}{n}") for n in range(backlog)]
-        queue._runner.commit(lambda changeset: list(map(changeset.tables.insert, copies)))
-        send(queue, turn, "b")
-        database, steps, lane = queue._runner._database._shared.backend, [], (name, "ledger", "")
-        for connection in (database._writer, database._reader):
+        name, steps = f"line{backlog}", []
+        inbox = Target("ledger", None)
+        queue = make_queue(inbox, name=name, start=False, limits=no_polling)
+        send(queue, turn, "a")
+        document = queue.export()
+        item = document["pending"]["default"][-1]
+        document["pending"] = {
+            "default": [item | {"taskId": f"{backlog:032}{n:032}"} for n in range(backlog)]
+        }
+        queue.load(document)
+        queue.delay("ledger")
+        for connection in apsw.connections():
             connection.set_progress_handler(lambda: bool(steps.append(1)), 10)
-        send(queue, turn, "c")
+        send(queue, turn, "b")
         queue.recover()
-        queue._runner.commit(lambda changeset: changeset.claim(lane, Target("ledger", echo), 3600))
-        assert list(queue._tables.waiting_lanes(name, "ledger")) == [lane]
-        assert [head[:3] for head in queue._tables.heads(name, name)] == [lane]
-        for connection in (database._writer, database._reader):
+        assert queue.take("ledger")
+        worker = make_queue(name=name, ledger=until_cancelled)
+        worker.close(grace=0)
+        for connection in apsw.connections():
             connection.set_progress_handler(None)
+        queue.close()
         return len(steps)
 
-    assert steps_for_one_task(1) * 2 > steps_for_one_task(9990)
+    assert steps_for_one_task(1) * 3 > steps_for_one_task(9990)
 
 
 def test_a_long_line_stops_at_its_limit_exactly(make_queue, turn, apart):

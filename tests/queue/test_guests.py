@@ -1,5 +1,7 @@
 """A guest's work is bound by the rules of the queue that has its target."""
 
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -144,11 +146,35 @@ def test_a_slow_approver_holds_the_work_against_a_yes_and_other_workers(worker, 
     assert (queue.wait(task_id).reason, approver.asked) == ("approval_denied", ["a"])
 
 
-def test_another_worker_takes_over_from_one_that_died_while_ruling(worker, send):
-    dead = worker(FREE, start=False)
+DIES_WHILE_RULING = """
+import os, sys, time
+from whoknows import hookimpl
+from whoknows.queue import Limits, Queue, Target
+
+class Fatal:
+    @hookimpl
+    def whoknows_veto(self):
+        os._exit(7)
+
+limits = Limits(lease=0.5)
+with Queue([Target("ledger", str)], name="support", store=sys.argv[1], plugins=[Fatal()], limits=limits):
+    time.sleep(60)
+"""
+
+
+def test_another_worker_takes_over_from_one_that_died_while_ruling(worker, send, store):
+    queue = worker(FREE, start=False)
     task_id = send()
-    assert dead._runner.commit(lambda changeset: changeset.reserve("support", "ledger", 0.01))
-    assert outcome(worker(FREE), task_id) == "done"
+    assert subprocess.run([sys.executable, "-c", DIES_WHILE_RULING, store]).returncode == 7
+    assert outcome(queue.start(), task_id) == "done"
+
+
+def test_a_retry_of_a_workers_own_task_is_not_held_to_the_rules_for_guests(worker, turn):
+    queue = worker(FREE, start=False, plugins=[NoSecrets()], limits={"backlog": 1})
+    task_id = queue.cancel(queue.delegate("ledger", "a secret", turn=turn).task_id).task_id
+    queue.delegate("ledger", "fills the line", turn=turn)
+    queue.retry(task_id)
+    assert outcome(queue.start(), task_id) == "done"
 
 
 def test_an_inbox_gets_only_what_passes(worker, send):
@@ -199,11 +225,8 @@ def test_a_closing_worker_leaves_the_rest_of_its_guests_to_others(worker, send):
     _, last = send("slow"), send("last")
     queue.start()
     eventually(lambda: veto.asked)
-    closer = threading.Thread(target=queue.close)
-    closer.start()
-    eventually(lambda: not queue._runner.is_claiming)
-    veto.decided.set()
-    closer.join()
+    threading.Timer(0.5, veto.decided.set).start()
+    queue.close()
     assert (worker(FREE).wait(last, 30).result, veto.asked) == ("done", ["slow"])
 
 

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whoknows.queue import Limits, SourceTurn
-from whoknows.queue.admission import new_task
 from whoknows.queue.request import Step, TaskRequest
-from whoknows.queue.states import TRANSITIONS, Event, Status, advance, allows
+from whoknows.queue.states import TRANSITIONS, Event, Status, advance, allows, new_task
 
 
 def test_every_status_has_a_row_and_every_event_a_use():

@@ -31,7 +31,7 @@ def pooled(request, postgres, postgres_url):
 
 
 def test_everything_works_and_other_clients_find_their_session_as_it_was(pooled, postgres_url, monkeypatch):
-    monkeypatch.setattr("whoknows.queue.coordinator.TICK", 3600)
+    monkeypatch.setattr("whoknows.queue.runner.TICK", 3600)
     run_sql(postgres_url, "CREATE TABLE orders AS SELECT 7 AS number")
     limits = Limits(lease=36000)  # So that no tick makes up for the wake-ups.
     ledger = Target("ledger", lambda job: job.task, capacity=2)

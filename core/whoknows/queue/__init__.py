@@ -1,13 +1,11 @@
 """A durable queue of one-hop delegations: never lost, never repeated unasked, never passed round.
 
-`states` is the pure table of a task's life. `changeset` applies it to the store within a transaction,
-through the SQL in `tables`. Each `Queue` has a `runner`, which owns all that it has under way. The runners
-on one store in a process share a `coordinator`, which commits their writes together and keeps time.
+`states` is the pure table of a task's life. `admission` and `changes` apply it within a transaction, through
+the SQL in `tables`. The `runner`, of which a process has one for each store, owns all that is under way.
 """
 
-from whoknows.queue.admission import HOPS_VARIABLE, Limits
 from whoknows.queue.queue import Queue
-from whoknows.queue.request import SourceTurn
+from whoknows.queue.request import HOPS_VARIABLE, Limits, SourceTurn
 from whoknows.queue.states import Delegation, Receipt, TaskReason
 from whoknows.queue.target import Job, NotSubmitted, Target
 

@@ -1,105 +1,60 @@
-"""The limits, and the checks that a request must pass before anything is stored."""
+"""How a task gets into its target's line.
 
-import json
+1. `refusal` looks at the request alone.
+2. `admit` stores it, unless it is a duplicate, has no target, was denied before or finds the line full.
+3. A task that came from a guest, or from a person's retry, is screened. It waits in the lane `UNSCREENED`
+   until a worker has reserved it, applied its own rules, and let it in. A person's yes in the meantime is
+   kept, but starts nothing.
+
+Work that is not free then waits for the `verdict` of the approving plugins, or for a person.
+"""
+
 import os
 import re
-from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, fields
-from math import inf
-from typing import Any
+from collections.abc import Sequence
 
-from whoknows.errors import UsageError
-from whoknows.queue.request import SourceTurn, Step, TaskRequest
-from whoknows.queue.states import Delegation, Status, TaskReason
+from whoknows.fold.transcript import read_transcript
+from whoknows.fold.turn import Turn
+from whoknows.plugins import Plugins
+from whoknows.queue.changes import apply, line_up
+from whoknows.queue.request import (
+    HOPS,
+    HOPS_VARIABLE,
+    MAX_DEPTH,
+    MAX_SAFE_INTEGER,
+    RUN_ID,
+    Limits,
+    SourceTurn,
+    TaskRequest,
+    is_name,
+)
+from whoknows.queue.states import (
+    UNCLAIMED,
+    UNSCREENED,
+    Delegation,
+    Event,
+    Receipt,
+    Status,
+    TaskReason,
+    advance,
+    allows,
+)
+from whoknows.queue.tables import Lane, OpenTables, Tables, lane_of
+from whoknows.queue.target import Job, Target
 
-RUN_ID = "[A-Za-z0-9_-]{16,120}"
-MAX_DEPTH = 1
-MAX_SAFE_INTEGER = 2**53 - 1
-
-# The hops already made travel with the work: in its context, or in a child process's environment.
-HOPS: ContextVar[int] = ContextVar("whoknows_hops", default=0)
-HOPS_VARIABLE = "WHOKNOWS_DEPTH"
-"""The environment variable that tells a child process how many hops its work has made."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Limits:
-    """A queue's bounds. Times are in seconds.
-
-    Raises:
-        UsageError: A value is not a number above 0, or a count is not whole.
-    """
-
-    attempts: int = 3
-    """How often each step may be tried. Waiting spends no attempt."""
-    age: float = 24 * 3600
-    """How long a task may stay unfinished."""
-    keep: float = 7 * 24 * 3600
-    """How long a finished task, with its text, is kept."""
-    backlog: int = 10_000
-    """How many tasks may wait for one target. As many again may wait for approval."""
-    size: int = 1_000_000
-    """The characters in a request, and in a result."""
-    steps: int = 16
-    """The most steps in a chain."""
-    lease: float = 15
-    """How long a silent worker is taken to be alive."""
-    backoff: float = 1
-    """The pause after a first failed submission. It doubles with each attempt."""
-
-    def __post_init__(self) -> None:
-        for limit in fields(self):
-            check_positive(getattr(self, limit.name), f"The limit {limit.name}", whole=limit.type is int)
+Ruling = tuple[Delegation, Event | None]
+"""A reserved task, and what a worker's rules say of it. None is neither a no nor an approval."""
 
 
-def check_positive(value: Any, what: str, *, whole: bool = False) -> None:
-    if type(value) not in ((int,) if whole else (int, float)) or not 0 < value < inf:
-        raise UsageError(f"{what} must be a {'whole ' * whole}number above 0; got {value!r}.")
-
-
-def read_request(
-    to: str,
-    task: str,
-    context: str | None,
-    then: Iterable[tuple[str, str]],
-    options: Mapping[str, Any] | None,
-) -> TaskRequest:
-    """The caller's arguments as a request, or a `UsageError` if they have the wrong shape."""
-    steps = [(to, task), *then]
-    for step in steps:
-        if not (isinstance(step, tuple | list) and len(step) == 2 and all(isinstance(s, str) for s in step)):
-            raise UsageError("A target and a task must be text, and `then` a list of (target, task) pairs.")
-    if not task or task.isspace():
-        raise UsageError("The task is empty. Say what the target should do.")
-    if not isinstance(context, str | None):
-        raise UsageError(f"The context must be text; got {type(context).__name__}.")
-    try:  # The target gets the same values whether or not they have been through the store.
-        plain = json.loads(json.dumps(dict(options), allow_nan=False)) if options else {}
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"The options must be a mapping of JSON values: {error}") from error
-    return TaskRequest(tuple(map(Step._make, steps)), context or "", plain)
-
-
-def is_too_large(request: TaskRequest, limits: Limits) -> bool:
-    size = len(request.context) + sum(len(to) + len(task) for to, task in request.steps)
-    if request.options:
-        size += len(json.dumps(request.options, ensure_ascii=False))
-    return size > limits.size or len(request.steps) > limits.steps
-
-
-def objection(turn: SourceTurn, request: TaskRequest, depth: object) -> TaskReason | None:
+def refusal(turn: SourceTurn, request: TaskRequest, depth: object) -> TaskReason | None:
     """Why this source may not ask this now, if it may not."""
+    given = 0 if depth is None else depth
     inherited = os.environ.get(HOPS_VARIABLE) or "0"
-    if depth is None:
-        depth = 0
-    if (
-        type(depth) is not int
-        or not 0 <= depth <= MAX_SAFE_INTEGER
-        or not re.fullmatch("[0-9]{1,15}", inherited)
-    ):
+    if type(given) is not int or not 0 <= given <= MAX_SAFE_INTEGER:
         return TaskReason.INVALID_DEPTH
-    if max(depth, int(inherited), HOPS.get()) >= MAX_DEPTH:
+    if not re.fullmatch("[0-9]{1,15}", inherited):
+        return TaskReason.INVALID_DEPTH
+    if max(given, int(inherited), HOPS.get()) >= MAX_DEPTH:
         return TaskReason.TOO_DEEP
     if not (isinstance(turn.run_id, str) and re.fullmatch(RUN_ID, turn.run_id)):
         return TaskReason.SOURCE_RUN_INVALID
@@ -108,40 +63,129 @@ def objection(turn: SourceTurn, request: TaskRequest, depth: object) -> TaskReas
     return None
 
 
-def new_task(
-    task_id: str,
-    scope: str,
-    turn: SourceTurn,
-    request: TaskRequest,
-    limits: Limits,
-    now: float,
-    ticket: str | None = None,
-) -> Delegation:
-    return Delegation(
-        task_id=task_id,
-        scope=scope,
-        source=turn.source,
-        thread=turn.thread,
-        run_id=turn.run_id,
+# Storing
+
+
+def admit(tables: OpenTables, task: Delegation, backlog: int) -> Receipt:
+    """Store a new task, unless it is a duplicate or must be refused."""
+    precedents = tables.precedents(task)
+    same = next((other for other in precedents if other.task_id == task.task_id), None)
+    if known := same or tables.holder(task.scope, task.source, task.thread, task.ticket):
+        return known.receipt(duplicate=True)
+    if not all(is_name(to) and tables.terms(task.scope, to) for to, _ in task.request.steps):
+        return Receipt("failed", task.task_id, reason=TaskReason.NO_TARGET)
+    if any(_repeats(task, denied) for denied in precedents):
+        return Receipt("failed", task.task_id, reason=TaskReason.APPROVAL_DENIED)
+    task = line_up(tables, task)
+    if task.status is Status.WAITING and _is_busy(tables, lane_of(task)):
+        task = task._replace(reason=TaskReason.TARGET_BUSY)
+    lanes_ahead = {lane_of(task)}
+    if task.is_guest:
+        task = task._replace(lane=UNSCREENED)
+        lanes_ahead.add(lane_of(task))
+    if not tables.has_room(lanes_ahead, task.status, backlog):
+        return Receipt("failed", task.task_id, reason=TaskReason.TOO_MANY)
+    return tables.save(task, new=True).receipt()
+
+
+def adopt(tables: OpenTables, task: Delegation) -> bool:
+    """Store an imported task, unless it is here already. Its target may register later."""
+    if tables.get(task.task_id):
+        return False
+    if tables.holder(task.scope, task.source, task.thread, task.ticket):
+        task = task._replace(ticket=task.task_id)  # Both outcomes are still owed to the source.
+    if task.status is Status.WAITING and tables.terms(task.scope, task.target):
+        task = line_up(tables, task)
+    tables.save(task, new=True)
+    return True
+
+
+def _repeats(task: Delegation, denied: Delegation) -> bool:
+    """A no is about the work, so the same turn cannot have it done by asking someone else."""
+    is_same_turn = (denied.source, denied.thread) == (task.source, task.thread)
+    denied_text = denied.request.steps[denied.step].task
+    return is_same_turn and any(step.task == denied_text for step in task.request.steps)
+
+
+def _is_busy(tables: OpenTables, lane: Lane) -> bool:
+    terms = tables.terms(lane.scope, lane.target)
+    return terms is not None and tables.slots_taken(lane) + len(tables.newcomers(lane)) >= terms.capacity
+
+
+# Screening
+
+
+def has_unscreened(tables: Tables, scope: str, target: str) -> bool:
+    lane = Lane(scope, target, UNSCREENED)
+    return any(tables.first_in_line(lane, status) for status in (Status.WAITING, Status.AWAITING_APPROVAL))
+
+
+def reserve(tables: OpenTables, scope: str, target: str, lease: float) -> list[Delegation]:
+    """Take a batch of unscreened tasks under a lease, so that only one worker puts them to its rules."""
+    batch = tables.unreserved(Lane(scope, target, UNSCREENED))
+    return [tables.put(task._replace(**tables.new_claim(lease))) for task in batch]
+
+
+def objection(task: Delegation, limits: Limits, vetoers: Plugins, members: Sequence[str]) -> Event | None:
+    """What a worker's limits and vetoes have against a guest's task. A veto may take any time."""
+    if not task.is_guest:
+        return None
+    if task.request.exceeds(limits):
+        return Event.REFUSE_SIZE
+    if not vetoers.implement("whoknows_veto"):
+        return None
+    members = tuple(members)
+    chat = [{"id": task.run_id, "role": "user", "content": task.request.steps[task.step].task}]
+    turn = Turn(task.thread, members, read_transcript(chat, members))
+    answers = vetoers.ask("whoknows_veto", member=task.target, turn=turn)
+    return Event.VETO if any(answer.error or answer.value for answer in answers) else None
+
+
+def let_in(tables: OpenTables, ruling: Ruling, target: Target, limits: Limits) -> Delegation | None:
+    """Apply a ruling, and return the task as it then stands. None if the reservation has been lost."""
+    reserved, event = ruling
+    task = tables.owned(reserved)
+    if task is None or task.state != "queued":
+        return None
+    task = task._replace(**UNCLAIMED)
+    if task.is_guest:
+        task = _under(limits, task)
+        tables.put_limits(task)
+    if event in (None, Event.APPROVE):
+        task = task._replace(lane=task.thread if target.per_thread else "")
+        if task.is_guest and not tables.has_room([lane_of(task)], task.status, limits.backlog):
+            event = Event.REFUSE_NUMBER
+    if event is None:
+        return tables.put(task)
+    if not allows(task, event):  # A person's yes came first, and the approvers' answer still counts.
+        task = advance(task, Event.HOLD, tables.now)
+    return apply(tables, task, event)
+
+
+def _under(limits: Limits, task: Delegation) -> Delegation:
+    return task._replace(
         max_attempts=limits.attempts,
         max_age=limits.age,
         keep_for=limits.keep,
-        created_at=now,
-        status=Status.WAITING,
-        reason=TaskReason.ACCEPTED,
-        target=request.steps[0].to,
-        lane="",
-        step=0,
-        attempts=0,
-        approved=False,
-        slot=None,
-        claim=None,
-        renewed_at=None,
-        lease_until=None,
-        ticket=ticket,
-        updated_at=now,
-        expires_at=now + limits.age,
-        timeline=(),
-        output=None,
-        request=request,
+        expires_at=task.expires_at - task.max_age + limits.age,
     )
+
+
+# Approval
+
+
+def verdict(plugins: Plugins, task: Delegation) -> Event | None:
+    """What the approving plugins say together. None leaves the task to a person. It may take any time."""
+    answers = list(plugins.ask("whoknows_approve", job=Job(task)))
+    if any(answer.value is False for answer in answers):
+        return Event.DENY
+    if any(answer.error or not isinstance(answer.value, bool | None) for answer in answers):
+        return Event.APPROVER_FAILED
+    return Event.APPROVE if any(answer.value for answer in answers) else None
+
+
+def answer(tables: OpenTables, held: Delegation, event: Event) -> None:
+    """Apply a verdict, unless somebody else has answered while the plugins took their time."""
+    task = tables.get(held.task_id)
+    if task and task.revision == held.revision:
+        apply(tables, task, event)

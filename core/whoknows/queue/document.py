@@ -8,9 +8,27 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from whoknows.errors import UsageError
-from whoknows.queue.admission import MAX_DEPTH, MAX_SAFE_INTEGER, RUN_ID, Limits, is_too_large, new_task
-from whoknows.queue.request import SourceTurn, Step, TaskRequest, check_name
-from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Event, Status, TaskReason, advance
+from whoknows.queue.request import (
+    MAX_DEPTH,
+    MAX_SAFE_INTEGER,
+    RUN_ID,
+    Limits,
+    SourceTurn,
+    Step,
+    TaskRequest,
+    check_name,
+)
+from whoknows.queue.states import (
+    UNDER_WAY,
+    UNNAMED,
+    UNSCREENED,
+    Delegation,
+    Event,
+    Status,
+    TaskReason,
+    advance,
+    new_task,
+)
 
 SCHEMA = "openmaus.delegations.v2"
 
@@ -28,7 +46,7 @@ Moment = Annotated[
 RunId = Annotated[str, Field(pattern=f"^{RUN_ID}$")]
 
 
-class Entry(BaseModel):
+class Record(BaseModel):
     """What pending items and outcomes share. From `queue` on, the fields are ours and optional."""
 
     model_config = ConfigDict(alias_generator=to_camel)
@@ -46,9 +64,11 @@ class Entry(BaseModel):
     error_type: Name | None = None
     ticket: Name | None = None
     unscreened: bool = Field(False, alias="inLobby")
+    guest: bool | None = None
+    """Where a document does not say, an unscreened task is taken for a guest's."""
 
 
-class Item(Entry):
+class Item(Record):
     source_bot_id: Name
     source_run_id: RunId
     to_bot_id: Name
@@ -59,7 +79,7 @@ class Item(Entry):
     created_at: Moment
 
 
-class Outcome(Entry):
+class Outcome(Record):
     source_bot_id: Name = "unknown"
     source_run_id: RunId = "unknown-source-run"
     target_bot_id: Name
@@ -78,25 +98,10 @@ def write_document(tasks: Iterable[Delegation]) -> dict[str, Any]:
     pending: dict[str, list[dict[str, Any]]] = {}
     outcomes = {}
     for task in tasks:
-        entry = {
-            "taskId": task.task_id,
-            "sourceBotId": task.source,
-            "sourceThreadId": task.thread,
-            "sourceRunId": task.run_id,
-            "attemptCount": task.attempts,
-            "queue": task.queue,
-            "steps": [list(step) for step in task.request.steps],
-            "step": task.step,
-            "context": task.request.context,
-            "options": task.request.options,
-            "output": task.output,
-        } | ({"inLobby": True} if task.lane == UNSCREENED else {})
-        optional = {"lateResult": task.late_result, "errorType": task.error_type, "ticket": task.ticket}
-        entry |= {key: value for key, value in optional.items() if value is not None}
         if task.state == "queued":
-            pending.setdefault(task.thread, []).append(entry | _item_fields(task))
+            pending.setdefault(task.thread, []).append(_record_fields(task) | _item_fields(task))
         else:
-            outcomes[task.task_id] = entry | _outcome_fields(task)
+            outcomes[task.task_id] = _record_fields(task) | _outcome_fields(task)
     return {"schema": SCHEMA, "pending": pending, "outcomes": outcomes}
 
 
@@ -116,18 +121,42 @@ def read_document(document: object, name: str | None, limits: Limits, now: float
     ]
 
 
+def _record_fields(task: Delegation) -> dict[str, Any]:
+    fields = {
+        "taskId": task.task_id,
+        "sourceBotId": task.source,
+        "sourceThreadId": task.thread,
+        "sourceRunId": task.run_id,
+        "attemptCount": task.attempts,
+        "queue": task.queue,
+        "steps": [list(step) for step in task.request.steps],
+        "step": task.step,
+        "context": task.request.context,
+        "options": task.request.options,
+        "output": task.output,
+        "guest": task.is_guest,
+    }
+    if task.lane == UNSCREENED:
+        fields["inLobby"] = True
+    optional = {"lateResult": task.late_result, "errorType": task.error_type, "ticket": task.ticket}
+    return fields | {key: value for key, value in optional.items() if value is not None}
+
+
 def _item_fields(task: Delegation) -> dict[str, Any]:
-    return {
+    fields = {
         "toBotId": task.target,
         "message": task.request.steps[task.step].task,
         "depth": 0,
         "maxDepth": MAX_DEPTH,
-        "status": "dispatching" if task.status in (Status.DISPATCHING, Status.RUNNING) else "queued",
+        "status": "dispatching" if task.status in UNDER_WAY else "queued",
         "waitingForTarget": task.reason is TaskReason.TARGET_BUSY,
         "lastReason": str(task.reason),
         "createdAt": _iso(task.created_at),
         "updatedAt": _iso(task.updated_at),
-    } | ({"reason": why} if isinstance(why := task.request.options.get("reason"), str) else {})
+    }
+    if isinstance(why := task.request.options.get("reason"), str):
+        fields["reason"] = why
+    return fields
 
 
 def _outcome_fields(task: Delegation) -> dict[str, Any]:
@@ -166,26 +195,27 @@ def _finished(outcome: Outcome, name: str | None, limits: Limits, now: float) ->
 
 
 def _task(
-    entry: Item | Outcome, current: Step, name: str | None, limits: Limits, created_at: float
+    record: Item | Outcome, current: Step, name: str | None, limits: Limits, created_at: float
 ) -> Delegation:
-    steps = [*map(Step._make, entry.steps)] or [current]
-    if entry.step >= len(steps):
-        raise UsageError(f"Task {entry.task_id[:12]} has no step {entry.step}.")
-    steps[entry.step] = current  # The schema's own fields outrank our copy of them.
-    request = TaskRequest(tuple(steps), entry.context, entry.options)
-    if is_too_large(request, limits):
-        raise UsageError(f"Task {entry.task_id[:12]} is larger than the queue's limits allow.")
-    turn = SourceTurn(entry.source_bot_id, entry.source_thread_id, entry.source_run_id)
-    task = new_task(entry.task_id, entry.queue or name or UNNAMED, turn, request, limits, created_at)
+    steps = [*map(Step._make, record.steps)] or [current]
+    if record.step >= len(steps):
+        raise UsageError(f"Task {record.task_id[:12]} has no step {record.step}.")
+    steps[record.step] = current  # The schema's own fields outrank our copy of them.
+    request = TaskRequest(tuple(steps), record.context, record.options)
+    if request.exceeds(limits):
+        raise UsageError(f"Task {record.task_id[:12]} is larger than the queue's limits allow.")
+    turn = SourceTurn(record.source_bot_id, record.source_thread_id, record.source_run_id)
+    task = new_task(record.task_id, record.queue or name or UNNAMED, turn, request, limits, created_at)
     return task._replace(
         target=current.to,
-        lane=UNSCREENED if entry.unscreened else "",
-        step=entry.step,
-        attempts=entry.attempt_count,
-        output=entry.output,
-        late_result=entry.late_result,
-        error_type=entry.error_type,
-        ticket=entry.ticket,
+        lane=UNSCREENED if record.unscreened else "",
+        step=record.step,
+        attempts=record.attempt_count,
+        output=record.output,
+        late_result=record.late_result,
+        error_type=record.error_type,
+        ticket=record.ticket,
+        is_guest=record.unscreened if record.guest is None else record.guest,
     )
 
 

@@ -6,29 +6,38 @@ import os
 import re
 import time
 from collections.abc import Callable, Container, Iterable, Mapping
-from contextlib import suppress
-from contextvars import copy_context
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, closing, suppress
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from anyio.lowlevel import EventLoopToken, RunVar, current_token
 
 from whoknows.errors import StoreError, UsageError
 from whoknows.plugins import Plugins, listed
-from whoknows.queue import decisions, inboxes
-from whoknows.queue.admission import Limits, is_too_large, objection, read_request
-from whoknows.queue.request import SourceTurn, TaskRequest, check_name, identify
-from whoknows.queue.runner import CALLERS_LOOP, Runner
+from whoknows.queue import admission, changes
+from whoknows.queue.request import Limits, SourceTurn, TaskRequest, check_name, identify, read_request
+from whoknows.queue.runner import Runner
 from whoknows.queue.states import Delegation, Event, Receipt, Status, TaskReason
-from whoknows.queue.tables import CommittedTables
+from whoknows.queue.tables import Lane, OpenTables, Tables
 from whoknows.queue.target import Target
-from whoknows.queue.threads import THREADS
-from whoknows.store import open_database
+from whoknows.queue.worker import Offer, Origin, Worker
+from whoknows.store import Database, open_database
+from whoknows.store.forks import PerProcess
 
 log = logging.getLogger("whoknows")
 
 P = ParamSpec("P")
 T = TypeVar("T")
 PickTarget = Callable[[], str | None]
+
+_CALLERS_LOOP: ContextVar[EventLoopToken | None] = ContextVar("whoknows_loop", default=None)
+"""On a thread that delegates for an event loop, that loop."""
+_OFFLOADED: RunVar[CapacityLimiter] = RunVar("whoknows_offloaded")
+"""Bounds those threads. A loop's default bound will not do: they may wait for a selector that needs it."""
 
 
 class Queue:
@@ -70,11 +79,13 @@ class Queue:
             raise UsageError("A guest needs the name of the queue that it delegates to.")
         self.name, self.limits = name, limits or Limits()
         given = listed(plugins)
+        self._heeded = {id(plugin): plugin for plugin in given}
         self._plugins = Plugins(given)  # Before the store is opened, since it may refuse one.
-        database = open_database(store)
-        self._tables = CommittedTables(database)
-        self._runner = Runner(database, name, self.limits, self._plugins, given)
-        self._is_guest, self._is_closing = guest, False
+        self._offer = Offer(name, guest, self.limits, self._plugins, vetoers=self._plugins, targets={})
+        self._database = open_database(store)
+        self._tables = Tables(self._database.read)
+        self._here = PerProcess(partial(_join, self._offer, self._database))
+        self._is_closing = False
         self.register(*targets)
         self._plugins.tell("whoknows_queue_opened", queue=self)
 
@@ -86,7 +97,7 @@ class Queue:
         Raises:
             UsageError: One is not a `Target`, or its name is registered with this queue already.
         """
-        names = set(self._runner.targets)
+        names = set(self._offer.targets)
         for target in targets:
             if not isinstance(target, Target):
                 raise UsageError(f"Pass each target as Target(name, run); got {type(target).__name__}.")
@@ -94,15 +105,18 @@ class Queue:
                 raise UsageError(f"The target {target.name!r} is already registered with this queue.")
             names.add(target.name)
         if targets:
-            self._runner.register(targets)
+            self._runner.register(self._worker, targets)
 
     def unregister(self, name: str) -> None:
         """Withdraw the target `name` for every process. Work that waits for it fails as `target_missing`."""
-        self._runner.unregister(name)
+        self._runner.unregister(self._worker, name)
 
     def heed(self, plugins: Iterable[object]) -> None:
         """Put guests' work to the vetoes of these `plugins` too. A `Delegator` does this with its team's."""
-        self._runner.heed(plugins)
+        heeded = self._heeded | {id(plugin): plugin for plugin in plugins}
+        if len(heeded) > len(self._heeded):
+            self._offer.vetoers = Plugins(heeded.values())
+            self._heeded = heeded
 
     def start(self, thread: str | None = None) -> Self:
         """Run the registered targets' work from now on, beginning with what is waiting.
@@ -118,12 +132,13 @@ class Queue:
         """
         if thread is not None:
             check_name(thread, "A thread")
-        self._runner.start(thread)
+            self._offer.only_thread = thread
+        self._runner.start(self._worker)
         return self
 
     def recover(self) -> None:
         """Settle what dead processes left and what is too old. A queue in use does this by itself."""
-        self._runner.recover()
+        self._runner.recover(self._worker)
 
     def close(self, grace: float = 10) -> None:
         """Take no more work, and let go of the store. It raises nothing, and a second call does nothing.
@@ -134,7 +149,8 @@ class Queue:
         """
         if not self._is_closing:
             self._is_closing = True
-            self._runner.close(grace)
+            with closing(self._database):
+                self._runner.close(self._worker, grace)
 
     def __enter__(self) -> Self:
         return self.start()
@@ -143,7 +159,7 @@ class Queue:
         self.close()
 
     async def __aenter__(self) -> Self:
-        self._runner.use_loop(asyncio.get_running_loop())
+        self._worker.loop = current_token()
         return await asyncio.to_thread(self.start)
 
     async def __aexit__(self, *_: object) -> None:
@@ -206,12 +222,15 @@ class Queue:
         Returns:
             What the function returns. What it raises is raised here.
         """
-        loop, context = asyncio.get_running_loop(), copy_context()
-        self._runner.use_loop(loop)
-        context.run(CALLERS_LOOP.set, loop)
-        return await loop.run_in_executor(
-            THREADS.for_callers, context.run, partial(function, *args, **kwargs)
-        )
+        self._worker.loop = loop = current_token()
+        if not _OFFLOADED.get(None):
+            _OFFLOADED.set(CapacityLimiter(32))
+
+        def call() -> T:
+            _CALLERS_LOOP.set(loop)
+            return function(*args, **kwargs)
+
+        return await to_thread.run_sync(call, abandon_on_cancel=True, limiter=_OFFLOADED.get())
 
     def wait(
         self, task_id: str, timeout: float | None = None, *, stop_for_approval: bool = False
@@ -231,7 +250,7 @@ class Queue:
         """
         task_id = self._whole_id(task_id)
         # Watch before looking, so that a change between the two is not missed.
-        with self._runner.watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
+        with self._watch(task_id, stop_for_approval) as future, suppress(TimeoutError):
             self._runner.notice(self._require(task_id))
             return future.result(timeout)
         return self._require(task_id)
@@ -245,7 +264,7 @@ class Queue:
     ) -> Delegation:
         """`wait`, without blocking."""
         whole_id = await asyncio.to_thread(self._whole_id, task_id)
-        with self._runner.watch(whole_id, stop_for_approval) as future, suppress(TimeoutError):
+        with self._watch(whole_id, stop_for_approval) as future, suppress(TimeoutError):
             await asyncio.to_thread(lambda: self._runner.notice(self._require(whole_id)))
             if future.done():
                 return future.result()
@@ -254,9 +273,9 @@ class Queue:
 
     def is_busy(self, target: str) -> bool:
         """Whether `target` has no room now or, for an inbox, holds work that it has not reported."""
-        scope = self._runner.scope
+        scope = self._worker.scope
         terms = self._tables.terms(scope, target)
-        is_full = terms and len(self._tables.slots((scope, target, ""))) >= terms.capacity
+        is_full = terms and self._tables.slots_taken(Lane(scope, target, "")) >= terms.capacity
         return bool(is_full or self._tables.taken(scope, target, limit=1))
 
     def delay(self, target: str, thread: str = "") -> float:
@@ -269,9 +288,11 @@ class Queue:
         Returns:
             0 if nothing waits, or if this queue is closed.
         """
-        lanes = () if self._is_closing else {"", thread}
-        heads = (self._tables.waiting_since((self._runner.scope, target, lane)) for lane in lanes)
-        return max([0, *(time.time() - since for since in heads if since is not None)])
+        if self._is_closing:
+            return 0
+        lanes = {Lane(self._worker.scope, target, name) for name in ("", thread)}
+        waiting = filter(None, map(self._tables.first_in_line, lanes))
+        return max([0, *(time.time() - task.updated_at for task in waiting)])
 
     # Outcomes that the source collects later
 
@@ -286,9 +307,8 @@ class Queue:
             skip: The ids of tasks to leave out.
             limit: The most to return.
         """
-        ids = [
-            each for each in self._tables.uncollected(self._runner.scope, source, thread) if each not in skip
-        ]
+        owed = self._tables.uncollected(self._worker.scope, source, thread)
+        ids = [task_id for task_id in owed if task_id not in skip]
         tasks = map(self._tables.get, ids[:limit])
         return [task for task in tasks if task and task.state != "queued"]  # Not erased or retried meanwhile.
 
@@ -302,7 +322,7 @@ class Queue:
             UsageError: No task has this id.
         """
         whole_id = self._require(task_id).task_id
-        return self._runner.commit(lambda changeset: changeset.collect(whole_id))
+        return self._commit(changes.collect, whole_id)
 
     # Inboxes
 
@@ -316,11 +336,11 @@ class Queue:
             UsageError: This queue has no such inbox.
         """
         self._open_inbox(inbox)
-        return self._runner.commit(lambda changeset: inboxes.take(changeset, self._runner.scope, inbox))
+        return self._commit(changes.take, self._worker.scope, inbox)
 
     def taken(self, inbox: str) -> list[Delegation]:
         """What `inbox` has taken and not yet reported, oldest first."""
-        return self._tables.taken(self._runner.scope, inbox)
+        return self._tables.taken(self._worker.scope, inbox)
 
     def report(self, task_id: str, result: str, *, inbox: str) -> Delegation:
         """Store the `result` of a task that `inbox` has.
@@ -334,8 +354,7 @@ class Queue:
         self._open_inbox(inbox)
         if not isinstance(result, str) or len(result) > self.limits.size:
             raise UsageError(f"A result must be text of up to {self.limits.size:,} characters.")
-        seen, scope = self._require(task_id), self._runner.scope
-        return self._runner.commit(lambda changeset: inboxes.report(changeset, seen, result, scope, inbox))
+        return self._commit(changes.report, self._require(task_id), result, self._worker.scope, inbox)
 
     # Looking and deciding. These reach every task in the store, whichever queue it belongs to.
 
@@ -407,7 +426,7 @@ class Queue:
             revision: As for `approve`.
 
         Returns:
-            The task, now waiting for its target or for a new approval.
+            The task, which a worker must screen. It needs a new approval unless its target is free.
 
         Raises:
             UsageError: It has not failed, was denied or has changed, its last attempt still runs, its target
@@ -433,7 +452,7 @@ class Queue:
         from whoknows.queue.document import read_document
 
         tasks = read_document(document, self.name, self.limits, time.time())
-        return self._runner.commit(lambda changeset: sum(map(changeset.adopt, tasks)))
+        return self._commit(lambda tables: sum(admission.adopt(tables, task) for task in tasks))
 
     def _receive(
         self,
@@ -444,20 +463,22 @@ class Queue:
         ticket: str | None,
     ) -> Receipt:
         """`pick` fills in the first target, unless the request is a duplicate or is refused anyway."""
-        if is_too_large(request, self.limits):
+        if request.exceeds(self.limits):
             return Receipt("failed", identify(self.name, turn, None), reason=TaskReason.TOO_LARGE)
-        task_id, reason = identify(self.name, turn, request), objection(turn, request, depth)
+        task_id = identify(self.name, turn, request)
+        reason = admission.refusal(turn, request, depth)
         try:
             if pick and not reason:
-                tables, scope = self._tables, self._runner.scope
+                tables, scope = self._tables, self._worker.scope
                 if known := tables.get(task_id) or tables.holder(scope, turn.source, turn.thread, ticket):
                     return known.receipt(duplicate=True)
                 first, *rest = request.steps
                 request = replace(request, steps=(first._replace(to=pick() or ""), *rest))
-                reason = objection(turn, request, depth)
+                reason = admission.refusal(turn, request, depth)
             if reason:
                 return Receipt("failed", task_id, reason=reason)
-            return self._runner.admit(task_id, turn, request, ticket, guest=self._is_guest)
+            origin = Origin(copy_context(), _CALLERS_LOOP.get())
+            return self._runner.admit(self._worker, task_id, turn, request, ticket, origin)
         except StoreError as error:
             log.error("Task %.12s could not be stored. %s", task_id, error)
             return Receipt("failed", task_id, reason=TaskReason.QUEUE_PERSIST_FAILED)
@@ -471,15 +492,33 @@ class Queue:
         return task_id if len(task_id) == 64 else self._require(task_id).task_id
 
     def _open_inbox(self, name: str) -> None:
-        target = self._runner.targets.get(name)
+        target = self._offer.targets.get(name)
         if target is None or target.run:
             raise UsageError(f"{name!r} is not an inbox of this queue.")
-        self._runner.open_inbox(name)
+        self._runner.open_inbox(self._worker, target)
 
     def _decide(
         self, task_id: str, event: Event, step: int | None = None, revision: int | None = None
     ) -> Delegation:
-        seen = self._require(task_id)
-        return self._runner.commit(
-            lambda changeset: decisions.decide(changeset, seen, event, self._runner.scope, step, revision)
-        )
+        return self._commit(changes.decide, self._require(task_id), event, self._worker.scope, step, revision)
+
+    def _commit(
+        self, change: Callable[Concatenate[OpenTables, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return self._runner.commit(self._worker, lambda tables: change(tables, *args, **kwargs))
+
+    def _watch(self, task_id: str, stop_for_approval: bool) -> AbstractContextManager[Future[Delegation]]:
+        return self._runner.watch(self._worker, task_id, stop_for_approval)
+
+    @property
+    def _runner(self) -> Runner:
+        return self._here.get()[0]
+
+    @property
+    def _worker(self) -> Worker:
+        return self._here.get()[1]
+
+
+def _join(offer: Offer, database: Database) -> tuple[Runner, Worker]:
+    runner = Runner.of(database)
+    return runner, runner.new_worker(offer)

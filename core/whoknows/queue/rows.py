@@ -1,6 +1,9 @@
 """A delegation as a row of the store."""
 
 import json
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -11,41 +14,47 @@ from whoknows.store import Row
 COLUMNS = Delegation._fields
 CHANGING = (*COLUMNS[COLUMNS.index("status") : COLUMNS.index("request")], "error_type", "step_starts")
 
-_STATUS, _REASON, _APPROVED, _TIMELINE, _OUTPUT, _REQUEST, _LATE_RESULT = map(
-    COLUMNS.index, ("status", "reason", "approved", "timeline", "output", "request", "late_result")
-)
-_STEP_STARTS = COLUMNS.index("step_starts")
+Conversion = Callable[[Any], object]
+
+# How the fields that are not stored as they are get written and read. None is always NULL.
+# The standard library's JSON is slower, but can store any text: a NUL, or half of a surrogate pair.
+_CONVERSIONS: dict[str, tuple[Conversion, Conversion]] = {
+    "status": (str, Status),
+    "reason": (str, TaskReason),
+    "approved": (int, bool),
+    "timeline": (lambda moments: to_json(moments).decode(), lambda text: tuple(map(tuple, from_json(text)))),
+    "output": (json.dumps, json.loads),
+    "request": (
+        lambda asked: json.dumps(asked.to_json()),
+        lambda text: TaskRequest.from_json(json.loads(text)),
+    ),
+    "late_result": (json.dumps, json.loads),
+    "step_starts": (lambda starts: " ".join(map(str, starts)), lambda text: tuple(map(int, text.split()))),
+    "is_guest": (int, bool),
+}
+_WRITE = [(COLUMNS.index(column), write) for column, (write, _) in _CONVERSIONS.items()]
+_WRITE_CHANGING = [(place, write) for place, write in _WRITE if COLUMNS[place] in CHANGING]
+_READ = [(COLUMNS.index(column), read) for column, (_, read) in _CONVERSIONS.items()]
+_only_changing = itemgetter(*map(COLUMNS.index, CHANGING))
 
 
-def whole(task: Delegation) -> list[object]:
+def whole(task: Delegation) -> list[Any]:
     """Values for `COLUMNS`."""
-    *state, error_type, step_starts = changing(task)
-    request = json.dumps(task.request.to_json())
-    return [*task[:_STATUS], *state, request, text(task.late_result), error_type, step_starts]
+    return _convert(task, _WRITE)
 
 
-def changing(task: Delegation) -> list[object]:
+def changing(task: Delegation) -> Row:
     """Values for `CHANGING`."""
-    values: list[object] = list(task)
-    values[_APPROVED] = int(task.approved)
-    values[_TIMELINE] = to_json(task.timeline).decode()
-    values[_OUTPUT] = text(task.output)
-    return [*values[_STATUS:_REQUEST], task.error_type, " ".join(map(str, task.step_starts))]
-
-
-def text(value: str | None) -> str | None:
-    # The standard library is slower, but can store any text: a NUL, or half of a surrogate pair.
-    return None if value is None else json.dumps(value)
+    return tuple(_only_changing(_convert(task, _WRITE_CHANGING)))
 
 
 def decode(row: Row) -> Delegation:
+    return Delegation._make(_convert(row, _READ))
+
+
+def _convert(row: Row, conversions: list[tuple[int, Conversion]]) -> list[Any]:
     values = list(row)
-    values[_STATUS] = Status(row[_STATUS])
-    values[_REASON] = row[_REASON] and TaskReason(row[_REASON])
-    values[_APPROVED] = bool(row[_APPROVED])
-    values[_TIMELINE] = tuple(map(tuple, from_json(row[_TIMELINE])))
-    values[_OUTPUT] = row[_OUTPUT] and json.loads(row[_OUTPUT])
-    values[_REQUEST] = TaskRequest.from_json(json.loads(row[_REQUEST]))
-    values[_LATE_RESULT] = row[_LATE_RESULT] and json.loads(row[_LATE_RESULT])
-    values[_STEP_STARTS] = tuple(map(int, row[_STEP_STARTS].split()))
-    return Delegation._make(values)
+    for place, convert in conversions:
+        if values[place] is not None:
+            values[place] = convert(values[place])
+    return values

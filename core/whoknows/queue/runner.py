@@ -1,354 +1,727 @@
-"""The one owner of what a queue has under way in this process: targets, attempts and plugins' reviews."""
+"""The one owner of all that the queues on a store have under way in this process.
 
-import asyncio
+Every change is a `_Write`. Its caller joins a group commit, and then sets off what follows from it: events,
+attempts, approvers and the end of others' waits. Work is claimed in the very transaction that makes it
+possible, the one that stores the request or frees the slot, so nothing polls.
+
+What other processes do, and what time calls for, is found by two chores of the store's upkeep: `_look` and
+`_tick`. All leases depend on that thread, so it never runs users' code. A queue's hook or `on_cancel`
+runs on the caller's thread if that queue made the change, and otherwise as one of that queue's errands.
+"""
+
 import logging
-import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
-from contextvars import Context, ContextVar, copy_context
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from itertools import cycle
+from typing import Any, NamedTuple, TypeVar, cast
 
 from whoknows.errors import StoreError
-from whoknows.plugins import Plugins
-from whoknows.queue import approvers
-from whoknows.queue.admission import Limits, new_task
-from whoknows.queue.attempt import Attempt
-from whoknows.queue.changeset import Changeset
-from whoknows.queue.coordinator import Coordinator
-from whoknows.queue.request import SourceTurn, TaskRequest
-from whoknows.queue.screening import Screening
-from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Event, Receipt, Status
-from whoknows.queue.tables import NO_READS, ClaimPlan, CommittedTables, Head, Lane, Reads
+from whoknows.queue import admission, changes
+from whoknows.queue.admission import Ruling
+from whoknows.queue.request import SourceTurn, TaskRequest, is_name
+from whoknows.queue.states import UNDER_WAY, UNSCREENED, Delegation, Event, Receipt, Status, new_task
+from whoknows.queue.tables import BATCH, Lane, Lookups, OpenTables, Tables, lane_of
 from whoknows.queue.target import Target
-from whoknows.queue.threads import THREADS
-from whoknows.store import Database, forks
+from whoknows.queue.threads import Errands, GroupCommit, Pool
+from whoknows.queue.worker import Attempt, Offer, Origin, Outcome, Phase, Worker
+from whoknows.store import Database, Transaction
+from whoknows.store.backend import Inaccessible
 
 log = logging.getLogger("whoknows")
 
+TICK = 1.0  # Also the longest that a lost wake-up can delay work.
+_HOOKS = object()  # The series of errands in which a queue hears of changes that it did not make.
+
 T = TypeVar("T")
 
-CALLERS_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("whoknows_loop", default=None)
-"""On a thread that delegates for an event loop, that loop."""
+
+class _Change(NamedTuple):
+    task: Delegation
+    worker: Worker
+    """Whose plugins hear of it."""
+
+    @property
+    def needs_review(self) -> bool:
+        """Whether it puts work to the worker's approvers. Screening asks them by itself."""
+        is_held = self.task.status is Status.AWAITING_APPROVAL
+        return is_held and self.worker.has_approvers and not self.worker.screens(self.task)
 
 
-class Origin(NamedTuple):
-    """Where work was asked for. An unnamed queue runs it there, as a direct call would."""
+@dataclass(slots=True)
+class _Write:
+    """One caller's part of a transaction, and what that caller must set off afterwards."""
 
-    context: Context
-    loop: asyncio.AbstractEventLoop | None
+    author: Worker | None
+    """None for upkeep."""
+    work: Callable[[OpenTables], Any]
+    lookups: Lookups | None
+    sync: bool
+    result: Any = None
+    error: Exception | None = None
+    is_committed: bool = False
+    changes: list[_Change] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def ends_attempt(self) -> bool:
+        """If so, its thread is about to be free for another."""
+        return bool(self.lookups and self.lookups.ending)
+
+    def tasks(self) -> list[Delegation]:
+        return [change.task for change in self.changes] + [attempt.claimed for attempt in self.attempts]
+
+
+class _Wait(NamedTuple):
+    future: Future[Delegation]
+    worker: Worker
+    stop_for_approval: bool
 
 
 class Runner:
-    def __init__(
-        self, database: Database, name: str | None, limits: Limits, plugins: Plugins, given: Iterable[object]
-    ) -> None:
-        """`given` are those of `plugins` that the caller passed. `close` also closes `database`."""
-        self._database, self._tables = database, CommittedTables(database)
-        self._name, self._limits, self._plugins = name, limits, plugins
-        self._targets: dict[str, Target] = {}
-        self._only_thread: str | None = None
-        self._is_claiming = self._is_closed = self._has_left = False
-        self._screening = Screening(self, limits, plugins, given)
-        self._coordinator = Coordinator.attach(self, database)
-        self.after_fork()
-        forks.restart_after_fork(self)
+    @classmethod
+    def of(cls, database: Database) -> "Runner":
+        # The child of a fork has a new upkeep, and so gets a new runner.
+        return database.owner.part(("queue", database.owner.upkeep), partial(cls, database))
 
-    def after_fork(self) -> None:
-        """Leave the parent its work.
+    def __init__(self, database: Database) -> None:
+        self._database, self._upkeep = database.borrow(), database.owner.upkeep
+        self._tables = Tables(self._database.read)
+        self._pool = Pool()
 
-        A child that took a named queue's work unasked might exit in the middle of it, so it must start the
-        queue itself. An unnamed queue becomes a new one with the same targets, which only the child feeds.
-        """
-        self._scope = self._name or UNNAMED + secrets.token_hex(8)
-        self._is_claiming &= self._name is None
-        self._registered_at = 0.0
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._origins: dict[str, Origin] = {}
-        self._attempts: dict[str | None, Attempt] = {}
-        """By claim."""
-        self._reviews = 0
-        self._activity = threading.Condition(threading.Lock())
-        self._screening.after_fork()
+        self._waiting = threading.Lock()
+        self._waits: dict[str, list[_Wait]] = {}
+        """By task id."""
 
-    @property
-    def scope(self) -> str:
-        return self._scope
+        self._joining = threading.Lock()
+        """Held while a worker joins or leaves upkeep. No chore takes it."""
+        self._active: dict[str, tuple[Worker, ...]] = {}
+        """By scope, those that upkeep serves. Replaced and never changed, so that reading needs no lock."""
 
-    @property
-    def lease(self) -> float:
-        return self._limits.lease
+        self._committing = threading.Lock()
+        """Held from the start of a transaction until its attempts and reviews are on record."""
+        self._group = GroupCommit(self._commit_batch)
+        self._in_doubt: list[list[_Write]] = []
+        self._under_review: set[tuple[str, int]] = set()
+        """Task ids and revisions."""
 
-    @property
-    def targets(self) -> Mapping[str, Target]:
-        return self._targets
+        self._stop_listening: Callable[[], None] | None = None
+        self._shortest_lease = self._longest_lease = 0.0
+        self._renewed_at = self._lenient_until = 0.0
+        self._last_tick: float | None = None
+        """On the store's clock."""
 
-    @property
-    def is_claiming(self) -> bool:
-        return self._is_claiming
+    # A queue's life
 
-    # For the queue's callers
+    def new_worker(self, offer: Offer) -> Worker:
+        return Worker(offer, Errands(self._pool))
 
-    def commit(self, work: Callable[[Changeset], T], *, reads: Reads = NO_READS) -> T:
-        """Run `work` in a transaction that it may share. It may run more than once, on any thread."""
-        self._check_open()
-        return self._coordinator.commit(self, work, reads=reads)
+    def register(self, worker: Worker, targets: Sequence[Target]) -> None:
+        offer = worker.offer
+        lease = None if offer.name else worker.lease
+        self.commit(worker, lambda tables: tables.register(worker.scope, targets, lease))
+        offer.targets = {**offer.targets, **{target.name: target for target in targets}}
+        self._serve([worker], worker)
 
-    def register(self, targets: Sequence[Target]) -> None:
-        self.commit(lambda changeset: changeset.register(self._scope, targets, self._lease_of_targets()))
-        self._targets = self._targets | {target.name: target for target in targets}
-        self._serve_now()
+    def unregister(self, worker: Worker, name: str) -> None:
+        worker.offer.targets = {key: each for key, each in worker.offer.targets.items() if key != name}
+        self.commit(worker, lambda tables: changes.retire(tables, worker.scope, name, Event.LOSE_TARGET))
 
-    def unregister(self, name: str) -> None:
-        self._targets = {key: target for key, target in self._targets.items() if key != name}
-        self.commit(lambda changeset: changeset.retire(self._scope, name, Event.LOSE_TARGET))
-
-    def heed(self, plugins: Iterable[object]) -> None:
-        self._screening.heed(plugins)
-
-    def use_loop(self, loop: asyncio.AbstractEventLoop) -> None:
-        """Run async targets there, unless their work has an origin of its own."""
-        forks.catch_up()
-        self._loop = loop
-
-    def start(self, thread: str | None) -> None:
-        self._check_open()
-        self._only_thread = thread or self._only_thread
-        if not self._is_claiming:
+    def start(self, worker: Worker) -> None:
+        self._check_open(worker)
+        if worker.phase is Phase.OPEN:
             self._database.check_history()
-            self._activate()
-            self._is_claiming = True
-            self._serve_now()
+            self._activate(worker)
+            worker.phase = max(worker.phase, Phase.STARTED)
+            worker.offer.was_started = True
+            self._serve([worker], worker)
 
-    def open_inbox(self, name: str) -> None:
-        """Its owner need not have started the queue, and guests' work must still be let in."""
-        self._database.check_history()
-        self._activate()
-        if self.has_guests(name):
-            self._screening.screen(self._targets[name], wait=True)
+    def close(self, worker: Worker, grace: float) -> None:
+        """Claim no more, and give attempts and other errands `grace` seconds to end."""
+        worker.phase = Phase.CLOSING
+        try:
+            self._await_commit()  # One that is under way may hold a claim for this worker.
+            worker.errands.wait(grace, more_to_come=lambda: worker.attempts)
+        finally:
+            worker.phase = Phase.CLOSED
+            try:
+                self._give_up(worker)
+            finally:
+                self._deactivate(worker)
+
+    def _give_up(self, worker: Worker) -> None:
+        """Settle now what the leases would settle if this process died."""
+        attempts, reserved = [*worker.attempts.values()], [*worker.reserved.values()]
+        own_targets = [] if worker.offer.name else [*worker.offer.targets]
+
+        def give_up(tables: OpenTables) -> None:
+            for name in own_targets:
+                changes.retire(tables, worker.scope, name, Event.LOSE_SOURCE)
+            for attempt in attempts:
+                if task := tables.owned(attempt.claimed):
+                    changes.abandon(tables, task)
+            tables.extend(reserved, 0)
+
+        for attempt in attempts:
+            attempt.hold = self._database.share()
+            attempt.job.cancel()
+        try:
+            if attempts or reserved or own_targets:
+                self._commit(worker, give_up)
+        except StoreError as error:
+            log.warning("The queue's work will be settled when its leases run out. %s", error)
+
+    def _check_open(self, worker: Worker) -> None:
+        if worker.phase is Phase.CLOSED:
+            raise StoreError(f"This queue on the store {self._database.name} is closed.")
+
+    # Writes
 
     def admit(
-        self, task_id: str, turn: SourceTurn, request: TaskRequest, ticket: str | None, *, guest: bool
+        self,
+        worker: Worker,
+        task_id: str,
+        turn: SourceTurn,
+        request: TaskRequest,
+        ticket: str | None,
+        origin: Origin,
     ) -> Receipt:
         """Store a new task, unless it is a duplicate or must be refused."""
-        origin = None
-        if not self._name:  # Its work lasts only as long as it is seen to be alive.
-            self._activate()
-            origin = Origin(copy_context(), CALLERS_LOOP.get())
+        offer = worker.offer
+        if not offer.name:  # Its work lasts only as long as it is seen to be alive.
+            self._activate(worker)
 
-        def admit(changeset: Changeset) -> Receipt:
-            task = new_task(task_id, self._scope, turn, request, self._limits, changeset.now, ticket)
-            receipt = changeset.admit(task, self._limits.backlog, guest=guest)
-            if origin and receipt.state == "queued" and not receipt.duplicate:
-                self._origins[task_id] = origin
+        def admit(tables: OpenTables) -> Receipt:
+            task = new_task(
+                task_id, worker.scope, turn, request, offer.limits, tables.now, ticket, offer.is_guest
+            )
+            receipt = admission.admit(tables, task, offer.limits.backlog)
+            if not offer.name and receipt.state == "queued" and not receipt.duplicate:
+                worker.origins[task_id] = origin
             return receipt
 
         to = request.steps[0].to
-        target = self._targets.get(to)
-        lane = self._scope, to, turn.thread if target and target.per_thread else ""
-        return self.commit(admit, reads=Reads(request=(task_id, turn.run_id), lane=lane))
+        target = offer.targets.get(to)
+        lane = Lane(worker.scope, to, turn.thread if target and target.per_thread else "")
+        lookups = Lookups(lane, worker.demand(lane), request=(task_id, turn.run_id))
+        return self.commit(worker, admit, lookups if is_name(to) else None)
 
-    def watch(self, task_id: str, stop_for_approval: bool) -> AbstractContextManager[Future[Delegation]]:
-        """A future for the task's end. The caller should then `notice` the task, which may have ended."""
-        self._join_upkeep()
-        return self._coordinator.watch(task_id, self, stop_for_approval)
+    def commit(self, worker: Worker, work: Callable[[OpenTables], T], lookups: Lookups | None = None) -> T:
+        """Run `work` in a transaction that it may share. It may run more than once, on any thread."""
+        self._check_open(worker)
+        return self._commit(worker, work, lookups)
 
-    def notice(self, task: Delegation) -> None:
-        self._coordinator.notice(task)
-
-    def recover(self) -> None:
-        self._check_open()
-        self._coordinator.recover(self)
-
-    def close(self, grace: float) -> None:
-        """Claim no more, and give claimed work and plugins' reviews `grace` seconds to end."""
-        forks.catch_up()
-        self._is_claiming = False
+    def _commit(
+        self,
+        author: Worker | None,
+        work: Callable[[OpenTables], T],
+        lookups: Lookups | None = None,
+        *,
+        sync: bool = True,
+    ) -> T:
+        write = _Write(author, work, lookups, sync)
         try:
-            deadline = time.monotonic() + grace
-            self._coordinator.await_commit()  # One under way may hold a claim that is not yet an attempt.
-            with self._activity:
-                self._activity.wait_for(
-                    lambda: not (self._attempts or self._reviews), deadline - time.monotonic()
-                )
-        finally:
-            self._leave()
+            self._group.join(write)
+        except BaseException:  # The caller was interrupted, but its write may be committed all the same.
+            self._in_doubt.append([write])
+            raise
+        if not write.is_committed:
+            raise write.error or StoreError("A write to the queue was interrupted.")
+        self._follow_up(write, author)
+        return cast(T, write.result)
 
-    # For the coordinator
+    def _commit_batch(self, batch: list[_Write]) -> None:
+        was_sent = False
 
-    def attempts(self) -> list[Attempt]:
-        return [*self._attempts.values()]
-
-    def claim(self, changeset: Changeset, lane: Lane) -> list[Attempt]:
-        """Take from a line what this process has room to run."""
-        scope, name, _ = lane
-        target = self._targets.get(name)
-        if not (self._is_claiming and scope == self._scope and target and target.run):
-            return []
-        commit, again = (
-            partial(self._coordinator.commit, self),
-            ClaimPlan(lane, target.capacity, self._only_thread),
-        )
-        return [
-            Attempt(task, target, commit=commit, plugins=self._plugins, limits=self._limits, next_claim=again)
-            for task in changeset.claim(lane, target, self.lease, self._only_thread)
-        ]
-
-    def enlist(self, attempts: list[Attempt]) -> None:
-        """These claims have been committed."""
-        with self._activity:
-            self._attempts.update({attempt.claimed.claim: attempt for attempt in attempts})
-
-    def announce(self, task: Delegation) -> None:
-        if self._plugins.implement("whoknows_event"):
-            self._plugins.emit("delegation.status", task.redacted())
-
-    def launch(self, attempt: Attempt, *, frees_thread: bool) -> None:
-        """Run an attempt on a thread: the caller's own, if its job ends now."""
-        context, loop = self._origins.get(attempt.job.task_id) or Origin(Context(), self._loop)
-
-        def run(work: Callable[[], None]) -> None:
-            try:
-                context.copy().run(work)
-            finally:
-                with self._activity:
-                    del self._attempts[attempt.claimed.claim]
-                    self._activity.notify_all()
-                self._detach_if_done()
+        def transact(transaction: Transaction) -> None:
+            nonlocal was_sent
+            self._transact(batch, transaction)
+            was_sent = True
 
         try:
-            (THREADS.run_next if frees_thread else THREADS.run)(partial(run, partial(attempt.run, loop)))
+            with self._committing:
+                self._database.write(transact, sync=any(write.sync for write in batch))
+                self._record(batch)
+        except BaseException as error:
+            if not isinstance(error, Exception):  # An interrupt, after which nobody knows how far it got.
+                self._in_doubt.append(batch)
+                raise
+            for write in batch:
+                write.error = error
+            has_failed = not was_sent or self._has_surely_failed(batch, error)
+            if has_failed and len(batch) > 1 and not isinstance(error, Inaccessible):
+                for write in batch:  # Each alone, so that only the one that is at fault fails.
+                    self._commit_batch([write])
+
+    def _transact(self, batch: list[_Write], transaction: Transaction) -> None:
+        tables = OpenTables(transaction, [write.lookups for write in batch if write.lookups])
+        openers: defaultdict[Lane, list[_Write]] = defaultdict(list)
+        for write in batch:
+            write.result = write.work(tables)
+            history, opened = tables.take_effects()
+            write.changes, write.attempts = [], []
+            for task in history:
+                if worker := write.author or self._hears_of(task):
+                    write.changes.append(_Change(task, worker))
+            for lane in opened:
+                openers[lane].append(write)
+        if openers and transaction.is_restored():  # What seems to be waiting may already have run.
+            openers.clear()
+        for lane, writes in sorted(openers.items()):  # All processes lock targets in the same order.
+            author = writes[-1].author
+            for worker in sorted(self._active.get(lane.scope, ()), key=lambda each: each is not author):
+                self._claim(tables, worker, lane, writes)
+        tables.finish()
+
+    def _claim(self, tables: OpenTables, worker: Worker, lane: Lane, writes: list[_Write]) -> None:
+        """Claim what the worker has room for, and share the attempts out among the writes that led to it."""
+        target, demand = worker.offer.targets.get(lane.target), worker.demand(lane)
+        if not (target and demand):
+            return
+        changes.claim(tables, demand, target, worker.lease)
+        started: defaultdict[str, list[Delegation]] = defaultdict(list)
+        for task in tables.take_effects()[0]:
+            if task.status in UNDER_WAY:
+                started[task.task_id].append(task)
+            else:
+                writes[-1].changes.append(_Change(task, worker))
+        takers = [write for write in writes if write.ends_attempt] or writes[-1:]
+        for history, write in zip(started.values(), cycle(takers)):
+            write.attempts.append(Attempt(worker, target, history))
+
+    def _record(self, batch: list[_Write]) -> None:
+        """Note what a commit has begun, so that leases are renewed and no person is asked too soon."""
+        for write in batch:
+            for attempt in write.attempts:
+                attempt.worker.attempts[attempt.claimed.claim] = attempt
+            for change in write.changes:
+                if change.needs_review:
+                    self._under_review.add((change.task.task_id, change.task.revision))
+            write.is_committed = True
+
+    def _await_commit(self) -> None:
+        with self._committing:
+            pass
+
+    def _follow_up(self, write: _Write, caller: Worker | None) -> None:
+        """Set off what follows from a committed write. Only the code of `caller` may run on this thread."""
+        made, write.changes = write.changes, []  # An interrupted write may be followed up twice.
+        try:
+            for task, worker in made:
+                if worker is caller:
+                    worker.announce(task)
+                elif worker.has_observers:
+                    worker.errands.run_in_series(_HOOKS, partial(worker.announce, task))
+        finally:  # Even after an interrupt: an attempt that never ran would hold its slot for ever.
+            while write.attempts:
+                self._launch(write.attempts.pop(0), after_mine=bool(caller) and write.ends_attempt)
+        for change in made:
+            task, worker = change
+            if change.needs_review:
+                worker.errands.run(partial(copy_context().run, self._review, worker, task))
+            else:
+                self.notice(task, caller)
+            if task.lane == UNSCREENED and task.scope in self._active:
+                self._upkeep.soon(self._look)
+
+    # Commits that report an error, and may have succeeded
+
+    def _has_surely_failed(self, batch: list[_Write], error: Exception) -> bool:
+        """If the commit has succeeded it is put on record, and if nobody can tell yet it is put in doubt."""
+        if not any(write.tasks() for write in batch):
+            return False
+        with suppress(StoreError):
+            if self._has_landed(batch):
+                self._record(batch)
+                return False
+            if not isinstance(error, Inaccessible):  # Otherwise the server may still be committing it.
+                return True
+        self._in_doubt.append(batch)
+        return False
+
+    def _has_landed(self, batch: list[_Write]) -> bool:
+        witness = next((task for write in batch for task in write.tasks()), None)
+        if witness is None:
+            return False
+        stored = self._tables.get(witness.task_id)
+        return stored is not None and stored.timeline[: witness.revision] == witness.timeline
+
+    def _resolve_doubts(self) -> None:
+        """Follow up the writes that succeeded although their callers got an error."""
+        while self._in_doubt:
+            self._await_commit()
+            has_landed = self._has_landed(self._in_doubt[0])
+            batch = self._in_doubt.pop(0)
+            if has_landed:
+                self._record(batch)
+                for write in batch:
+                    for attempt in write.attempts:
+                        attempt.is_in_doubt = True
+                    self._follow_up(write, None)
+
+    # Attempts
+
+    def _launch(self, attempt: Attempt, *, after_mine: bool) -> None:
+        errand = partial(attempt.origin.context.copy().run, self._attempt, attempt)
+        try:
+            attempt.worker.errands.run(errand, after_mine=after_mine)
         except RuntimeError as error:
-            run(partial(attempt.fail, error))
+            # Its lease now runs out, and the task is settled as after a crash.
+            log.error("Task %.12s has no thread to run on: %s", attempt.job.task_id, error)
+            del attempt.worker.attempts[attempt.claimed.claim]
 
-    def serve(self, heads: Sequence[Head]) -> None:
-        """Screen or claim what waits in these lines, where this process can."""
-        lanes = set()
-        for head in heads if self._is_claiming else ():
-            if not (target := self._targets.get(head.target)):
-                continue
-            if head.lane == UNSCREENED:
-                self._screening.screen(target)
-            elif target.run and head.status == Status.WAITING and head.running < target.capacity:
-                lanes.add((self._scope, head.target, head.lane))
-        if lanes:
-            self._coordinator.commit(self, lambda changeset: changeset.offer(lanes))
+    def _attempt(self, attempt: Attempt) -> None:
+        worker, claimed = attempt.worker, attempt.claimed
+        try:
+            if attempt.is_in_doubt:
+                confirm = partial(changes.confirm, claimed=claimed, lease=worker.lease)
+                if not self._persist(attempt, confirm):
+                    attempt.job.cancel()
+            # After a power cut `dispatching` means the same as `running`, so this mark need not be synced.
+            accept = partial(self._persist, attempt, partial(changes.accept, claimed=claimed), sync=False)
+            self._finish(attempt, attempt.run(accept))
+        finally:
+            del worker.attempts[claimed.claim]
+            if attempt.hold:
+                attempt.hold.close()
 
-    def extend_leases(self, changeset: Changeset) -> list[Attempt]:
-        """Returns the attempts that turn out to have lost theirs."""
-        if self._is_closed:
-            return []
-        if not self._name:
-            changeset.register(self._scope, self._targets.values(), self.lease)
-        attempts = self.attempts()
-        held = changeset.extend(
-            [*self._screening.reserved(), *(each.claimed for each in attempts)], self.lease
-        )
-        return [attempt for attempt in attempts if attempt.claimed.claim not in held]
-
-    def forget(self, task: Delegation) -> None:
-        """The task has ended, so tell its job to stop if that still runs here."""
-        self._origins.pop(task.task_id, None)
-        if attempt := self._attempts.get(task.claim):
-            attempt.job.cancel()
-
-    def screens(self, task: Delegation) -> bool:
-        """Whether this is a guest's task that this queue's rules will be applied to."""
-        return task.lane == UNSCREENED and task.scope == self._scope and task.target in self._targets
-
-    def would_review(self, task: Delegation) -> bool:
-        """Whether held work goes straight to this queue's approvers. Screening asks them itself."""
-        return self._plugins.implement("whoknows_approve") and not self.screens(task)
-
-    def review(self, task: Delegation, then: Callable[[], None]) -> None:
-        """Put held work to the approving plugins. If none answers, it waits for a person."""
-
-        def review() -> None:
+    def _finish(self, attempt: Attempt, outcome: Outcome) -> None:
+        worker, claimed, output = attempt.worker, attempt.claimed, outcome.output
+        lane = lane_of(claimed)
+        lookups = Lookups(lane, worker.demand(lane), ending=claimed.task_id)
+        self._persist(attempt, lambda tables: changes.finish(tables, claimed, *outcome), lookups)
+        if worker.phase is Phase.CLOSED and output is not None:
             try:
-                if event := approvers.verdict(self._plugins, task):
-                    self.commit(lambda changeset: changeset.apply_if_unchanged(task, event))
+                self._commit(worker, lambda tables: tables.keep_late_result(claimed, output))
             except StoreError as error:
-                log.warning("Task %.12s still waits for approval. %s", task.task_id, error)
-            then()
+                log.warning("The late result of task %.12s is lost. %s", claimed.task_id, error)
 
-        self.run_aside(review)
-
-    # For screening
-
-    def run_aside(self, review: Callable[[], None]) -> None:
-        """Run `review` on a thread: a veto or an approver may take any time, and no lease must wait."""
-        context = copy_context()
-
-        def run() -> None:
+    def _persist(
+        self,
+        attempt: Attempt,
+        work: Callable[[OpenTables], object],
+        lookups: Lookups | None = None,
+        *,
+        sync: bool = True,
+    ) -> object:
+        """Keep trying until the queue closes: a full disk must not cost a result that has been paid for."""
+        pause = 0.01
+        while attempt.worker.phase is not Phase.CLOSED:
             try:
-                context.run(review)
-            finally:
-                with self._activity:
-                    self._reviews -= 1
-                    self._activity.notify_all()
+                return self._commit(attempt.worker, work, lookups, sync=sync)
+            except StoreError as error:
+                log.warning("Task %.12s cannot be updated yet. %s", attempt.job.task_id, error)
+                time.sleep(pause)
+                pause = min(2 * pause, 2)
+        return None
 
-        with self._activity:
-            THREADS.run(run)
-            self._reviews += 1
+    # Approvers and screening, which run as errands
 
-    def has_guests(self, target: str) -> bool:
-        return self._tables.has_guests(self._scope, target)
+    def _review(self, worker: Worker, held: Delegation) -> None:
+        """Put held work to the approving plugins. If none answers, it waits for a person."""
+        try:
+            if event := admission.verdict(worker.offer.plugins, held):
+                self.commit(worker, lambda tables: admission.answer(tables, held, event))
+        except StoreError as error:
+            log.warning("Task %.12s still waits for approval. %s", held.task_id, error)
+        finally:
+            self._under_review.discard((held.task_id, held.revision))
+            self.notice(held)
 
-    def _join_upkeep(self) -> None:
-        self._check_open()
-        self._coordinator.activate(self)
-        if self._is_closed:  # By another thread, just now.
-            self._coordinator.deactivate(self)
-        self._check_open()
+    def open_inbox(self, worker: Worker, inbox: Target) -> None:
+        """Its owner need not have started the queue, and unscreened work must still be let in."""
+        self._database.check_history()
+        self._activate(worker)
+        if admission.has_unscreened(self._tables, worker.scope, inbox.name):
+            screened = threading.Event()
+            self._screen_soon(worker, inbox)
+            worker.errands.run_in_series(inbox.name, screened.set)
+            screened.wait()
 
-    def _activate(self) -> None:
-        """Join upkeep. An unnamed queue's targets may have lapsed while nobody renewed them."""
-        self._join_upkeep()
-        if not self._name and not 0 <= (now := time.time()) - self._registered_at < self.lease / 3:
-            self.commit(self.extend_leases)
-            self._registered_at = now
+    def _screen_soon(self, worker: Worker, target: Target) -> None:
+        """A target's tasks are screened in series, so that they come in in order."""
+        if not worker.errands.has_waiting(target.name):
+            worker.errands.run_in_series(target.name, partial(self._screen, worker, target))
 
-    def _serve_now(self) -> None:
-        if self._is_claiming and self._targets:
-            self.serve(self._tables.heads(self._scope, self._scope))
+    def _screen(self, worker: Worker, target: Target) -> None:
+        reserve = partial(admission.reserve, scope=worker.scope, target=target.name, lease=worker.lease)
+        try:
+            # Each task that is with the approvers takes a thread, so their number is bounded.
+            while worker.phase < Phase.CLOSING and len(worker.reserved) < BATCH:
+                if not (batch := self.commit(worker, reserve)):
+                    return
+                worker.reserved.update({task.claim: task for task in batch})
+                self._rule_on(worker, target, batch)
+        except StoreError as error:
+            log.warning("The work for %s will be screened later. %s", target.name, error)
 
-    def _lease_of_targets(self) -> float | None:
-        return None if self._name else self.lease
+    def _rule_on(self, worker: Worker, target: Target, batch: list[Delegation]) -> None:
+        offer = worker.offer
+        asks_approvers = target.cost != "free" and worker.has_approvers
+        may_be_slow = offer.vetoers.implement("whoknows_veto")
+        rulings: list[Ruling] = []
 
-    def _check_open(self) -> None:
-        forks.catch_up()
-        if self._is_closed:
-            raise StoreError(f"This queue on the store {self._database.name} is closed.")
+        def ask_approvers(task: Delegation) -> None:
+            self._let_in(worker, target, [(task, admission.verdict(offer.plugins, task))])
 
-    def _leave(self) -> None:
-        """Settle now what the leases would settle if this process died."""
-        self._is_closed = True
-        attempts = self.attempts()
-        for attempt in attempts:
-            attempt.abandon()
+        for task in batch:
+            if worker.phase >= Phase.CLOSING:
+                break
+            objection = admission.objection(task, offer.limits, offer.vetoers, [*offer.targets])
+            if asks_approvers and not objection:
+                worker.errands.run(partial(ask_approvers, task))
+            elif may_be_slow:
+                self._let_in(worker, target, [(task, objection)])
+            else:
+                rulings.append((task, objection))
+        if rulings:
+            self._let_in(worker, target, rulings)
 
-        def leave(changeset: Changeset) -> None:
-            for name in () if self._name else self._targets:
-                changeset.retire(self._scope, name, Event.LOSE_SOURCE)
-            for attempt in attempts:
-                if task := changeset.owned(attempt.claimed):
-                    changeset.abandon(task)
+    def _let_in(self, worker: Worker, target: Target, rulings: list[Ruling]) -> None:
+        def let_in(tables: OpenTables) -> list[Delegation | None]:
+            return [admission.let_in(tables, ruling, target, worker.offer.limits) for ruling in rulings]
 
         try:
-            if attempts or (self._targets and not self._name):
-                self._coordinator.commit(self, leave)
+            for task in filter(None, self.commit(worker, let_in)):
+                self.notice(task)  # What is still held is now a person's to answer.
         except StoreError as error:
-            log.warning("The queue's work will be settled when its leases run out. %s", error)
+            log.warning("Work for %s will be screened again when its lease runs out. %s", target.name, error)
         finally:
-            self._database.close()
-            self._coordinator.deactivate(self)
-            self._has_left = True
-            self._detach_if_done()
+            for task, _ in rulings:
+                del worker.reserved[task.claim]
 
-    def _detach_if_done(self) -> None:
-        """The store stays open for work that outlives the queue, so that its late result can be kept."""
-        if self._has_left and not self._attempts:
-            self._coordinator.detach(self)
+    # Callers that wait
+
+    @contextmanager
+    def watch(self, worker: Worker, task_id: str, stop_for_approval: bool) -> Iterator[Future[Delegation]]:
+        """A future for the task's end. The caller should then `notice` the task, which may have ended."""
+        wait = _Wait(Future(), worker, stop_for_approval)
+        wait.future.set_running_or_notify_cancel()  # So that only the runner settles it.
+        with self._waiting:
+            self._waits.setdefault(task_id, []).append(wait)
+        try:
+            self._join_upkeep(worker)
+            yield wait.future
+        finally:
+            with self._waiting:
+                self._waits[task_id].remove(wait)
+                if not self._waits[task_id]:
+                    del self._waits[task_id]
+
+    def notice(self, task: Delegation, caller: Worker | None = None) -> None:
+        """Act on how a task stands, whichever process changed it."""
+        has_ended = task.state != "queued"
+        if has_ended:
+            for worker in self._active.get(task.scope, ()):
+                worker.origins.pop(task.task_id, None)
+                if attempt := worker.attempts.get(task.claim):
+                    self._cancel(attempt, caller)
+        elif not self._needs_a_person(task):
+            return
+        with self._waiting:
+            for wait in self._waits.get(task.task_id, ()):
+                if (has_ended or wait.stop_for_approval) and not wait.future.done():
+                    wait.future.set_result(task)
+
+    def _cancel(self, attempt: Attempt, caller: Worker | None) -> None:
+        if attempt.worker is caller:
+            attempt.job.cancel()
+        elif not attempt.job.cancelled:
+            attempt.worker.errands.run(attempt.job.cancel)
+
+    def _needs_a_person(self, task: Delegation) -> bool:
+        """Nobody should be asked for an answer that a plugin is about to give, or has just given."""
+        if task.status is not Status.AWAITING_APPROVAL:
+            return False
+        if not any(wait.stop_for_approval for wait in [*self._waits.get(task.task_id, ())]):
+            return False
+        self._await_commit()
+        if (task.task_id, task.revision) in self._under_review:
+            return False
+        for worker in self._active.get(task.scope, ()):
+            if worker.phase is Phase.STARTED and worker.screens(task):
+                return False
+        try:
+            stored = self._tables.get(task.task_id)
+        except StoreError:
+            return False
+        return stored is not None and stored.revision == task.revision
+
+    # Who takes part in upkeep
+
+    def _activate(self, worker: Worker) -> None:
+        """Join upkeep. An unnamed queue's targets may have lapsed while nobody renewed them."""
+        self._join_upkeep(worker)
+        now = time.time()
+        if not worker.offer.name and not 0 <= now - worker.registered_at < worker.lease / 3:
+            self.commit(worker, partial(_renew_targets, worker))
+            worker.registered_at = now
+
+    def _join_upkeep(self, worker: Worker) -> None:
+        self._check_open(worker)
+        if self._is_active(worker):
+            return
+        with self._joining:
+            self._check_open(worker)
+            self._set_active([*self._others(worker), worker])
+            self._upkeep.soon(self._look)
+
+    def _deactivate(self, worker: Worker) -> None:
+        with self._joining:
+            self._set_active(self._others(worker))
+        with self._waiting:
+            for task_id, waits in self._waits.items():
+                for wait in waits:
+                    if wait.worker is worker and not wait.future.done():
+                        error = StoreError(f"The queue closed before task {task_id} had finished.")
+                        wait.future.set_exception(error)
+
+    def _set_active(self, workers: list[Worker]) -> None:
+        by_scope: dict[str, tuple[Worker, ...]] = {}
+        for worker in workers:
+            by_scope[worker.scope] = (*by_scope.get(worker.scope, ()), worker)
+        was_idle = not self._active
+        if workers:
+            self._active = by_scope
+            leases, shortest = [worker.lease for worker in workers], self._shortest_lease
+            self._shortest_lease, self._longest_lease = min(leases), max(leases)
+            if was_idle or self._shortest_lease != shortest:
+                self._upkeep.repeat(self._tick, min(TICK, self._shortest_lease / 6))
+        elif not was_idle:
+            self._upkeep.cancel(self._tick)
+            if self._stop_listening:
+                self._stop_listening()
+            self._active, self._stop_listening, self._last_tick = {}, None, None
+            self._upkeep.cancel(self._look)
+
+    def _workers(self) -> list[Worker]:
+        return [worker for group in self._active.values() for worker in group]
+
+    def _others(self, worker: Worker) -> list[Worker]:
+        return [each for each in self._workers() if each is not worker]
+
+    def _is_active(self, worker: Worker) -> bool:
+        return worker in self._active.get(worker.scope, ())
+
+    def _attempts(self) -> list[Attempt]:
+        return [attempt for worker in self._workers() for attempt in [*worker.attempts.values()]]
+
+    def _hears_of(self, task: Delegation) -> Worker | None:
+        """Whose plugins hear of a change that upkeep made. The task's own queue comes first."""
+        return next(iter(self._active.get(task.scope) or self._workers()), None)
+
+    # Upkeep
+
+    def recover(self, worker: Worker) -> None:
+        """Settle now what dead processes left, and what is too old."""
+        self._check_open(worker)
+        self._renew()  # After a pause, such as a laptop's sleep, this process is not among the dead.
+        self._commit(worker, partial(changes.rescue, grace=worker.lease / 2))
+        self._prune(worker)
+
+    def _look(self) -> None:
+        """Catch up with what other processes have done."""
+        with self._waiting:
+            awaited = [*self._waits]
+        running = [attempt.job.task_id for attempt in self._attempts()]
+        for task in self._tables.halted([*awaited, *running]):
+            self.notice(task)
+        self._serve(self._workers(), None)
+
+    def _serve(self, workers: Iterable[Worker], author: Worker | None) -> None:
+        """Screen or claim what waits for these workers. It reads first, so idle ones take no write lock."""
+        scopes = [each.scope for each in workers if each.phase is Phase.STARTED and each.offer.targets]
+        if not scopes:
+            return
+        lanes = set()
+        for lane, status, slots_taken in self._tables.heads(min(scopes), max(scopes)):
+            for worker in self._active.get(lane.scope, ()):
+                target = worker.offer.targets.get(lane.target)
+                if not (target and worker.phase is Phase.STARTED):
+                    continue
+                if lane.name == UNSCREENED:
+                    self._screen_soon(worker, target)
+                elif target.run and status is Status.WAITING and slots_taken < target.capacity:
+                    lanes.add(lane)
+        if lanes:
+            self._commit(author, lambda tables: tables.open(*lanes))
+
+    def _tick(self) -> None:
+        """Do what time calls for. It ends with a look, in case a wake-up was lost."""
+        try:
+            if not self._stop_listening:
+                self._stop_listening = self._database.listen(partial(self._upkeep.soon, self._look))
+            self._resolve_doubts()
+            self._renew()
+            self._commit(None, self._rescue)
+            self._renew()  # Again, if the clock has just been seen to jump.
+            self._enforce_timeouts()
+            self._prune(None)
+            self._look()
+        except StoreError:
+            self._be_lenient(self._longest_lease)
+            raise
+        self._database.check_history()  # So that the log says why nothing is claimed from a restored store.
+
+    def _renew(self) -> None:
+        """Extend all of this process's leases in one commit, if a third of the shortest has gone."""
+        now = time.time()
+        if 0 <= now - self._renewed_at < self._shortest_lease / 3:
+            return
+
+        def renew(tables: OpenTables) -> list[Attempt]:
+            lost = []
+            for worker in sorted(self._workers(), key=lambda each: each.scope):
+                _renew_targets(worker, tables)
+                attempts = [*worker.attempts.values()]
+                claimed = [*worker.reserved.values(), *(attempt.claimed for attempt in attempts)]
+                standing = tables.extend(claimed, worker.lease)
+                lost += [attempt for attempt in attempts if attempt.claimed.claim not in standing]
+            return lost
+
+        for attempt in self._commit(None, renew):
+            if not attempt.has_returned:  # Otherwise storing its outcome has ended the lease.
+                self._cancel(attempt, None)
+        self._renewed_at = now
+
+    def _rescue(self, tables: OpenTables) -> None:
+        gap = 0 if self._last_tick is None else tables.now - self._last_tick
+        self._last_tick = tables.now
+        if gap < 0:
+            self._be_lenient(self._longest_lease)
+        elif gap >= self._shortest_lease / 3:
+            self._be_lenient(min(3 * gap, self._longest_lease))
+        if time.monotonic() >= self._lenient_until:
+            changes.rescue(tables, grace=self._shortest_lease / 2)
+
+    def _be_lenient(self, lease: float) -> None:
+        """After an outage, a pause or a jump of the clock, the living first get half a lease to renew."""
+        self._renewed_at = 0.0
+        self._lenient_until = max(self._lenient_until, time.monotonic() + lease / 2)
+
+    def _enforce_timeouts(self) -> None:
+        now = time.monotonic()
+        overdue = [each for each in self._attempts() if each.deadline <= now and not each.job.cancelled]
+
+        def time_out(tables: OpenTables) -> list[Attempt]:
+            return [attempt for attempt in overdue if changes.time_out(tables, attempt.claimed)]
+
+        for attempt in self._commit(None, time_out) if overdue else ():
+            error = TimeoutError(f"No result within {attempt.target.timeout} seconds.")
+            attempt.worker.errands.run_in_series(_HOOKS, partial(attempt.report, error))
+
+    def _prune(self, author: Worker | None) -> None:
+        while self._commit(author, changes.prune):
+            self._renew()
+
+
+def _renew_targets(worker: Worker, tables: OpenTables) -> None:
+    """An unnamed queue's targets last only as long as it is seen to be alive."""
+    if not worker.offer.name and worker.phase is not Phase.CLOSED:
+        tables.register(worker.scope, worker.offer.targets.values(), worker.lease)

@@ -10,7 +10,8 @@ The rules:
   From `dispatching` on the work may have had effects, so it goes back in line only when it is known
   not to have started, or when its target is safe to retry.
 - Waiting spends no attempt. Age bounds it.
-- An approval covers one step, once. A person's retry needs a new one, and a denial is final.
+- An approval covers one step, once, and a denial is final.
+- Anybody may retry a task, so a worker screens it before it joins the line, and it needs a new approval.
 - An event that is not in a status's row is not allowed there. That is how a late result loses to
   a cancellation, whichever process saw which first.
 """
@@ -19,7 +20,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
-from whoknows.queue.request import TaskRequest
+from whoknows.queue.request import Limits, SourceTurn, TaskRequest
 
 State = Literal["queued", "completed", "failed"]
 
@@ -140,7 +141,7 @@ TRANSITIONS: dict[Status, Row] = {
     },
 }
 _STATES: dict[Status, State] = {Status.COMPLETED: "completed", Status.FAILED: "failed"}
-_UNDER_WAY = (Status.DISPATCHING, Status.RUNNING)
+UNDER_WAY = (Status.DISPATCHING, Status.RUNNING)
 # An imported task has no history, so only its reason tells that it had started.
 _REASONS_AFTER_A_START = (
     TaskReason.DISPATCH_FAILED,
@@ -149,8 +150,13 @@ _REASONS_AFTER_A_START = (
     TaskReason.DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART,
 )
 
-UNNAMED = "\t"  # Starts the scope of an unnamed queue. No name can, since names are printable.
-UNSCREENED = "\t"  # The lane of guests' work that no worker has let in. Nor can a thread have this name.
+# Names are printable, so no queue or thread can be mistaken for one of these.
+UNNAMED = "\t"
+"""Starts the scope of an unnamed queue."""
+UNSCREENED = "\t"
+"""The lane of the tasks that wait for a worker to screen them. Nobody claims from it."""
+UNCLAIMED: dict[str, Any] = {"slot": None, "claim": None, "renewed_at": None, "lease_until": None}
+"""The fields of a task that no worker holds."""
 
 
 class Delegation(NamedTuple):
@@ -200,6 +206,8 @@ class Delegation(NamedTuple):
     not kept."""
     step_starts: tuple[int, ...] = ()
     """For each step of a chain after the first, the place in `timeline` at which it began."""
+    is_guest: bool = False
+    """Whether it came from a guest, and so is bound by the limits and vetoes of the worker."""
 
     @property
     def state(self) -> State:
@@ -231,7 +239,7 @@ class Delegation(NamedTuple):
         """Whether the current step may have had effects, which a retry would repeat."""
         first = self.step_starts[-1] if self.step_starts else 0
         return any(
-            status in _UNDER_WAY or reason in _REASONS_AFTER_A_START
+            status in UNDER_WAY or reason in _REASONS_AFTER_A_START
             for _, status, reason in self.timeline[first:]
         )
 
@@ -279,7 +287,50 @@ class Receipt:
     def to_json(self) -> dict[str, Any]:
         """The fields `state`, `taskId`, `duplicate` and, if there is one, `reason`."""
         fields = {"state": self.state, "taskId": self.task_id, "duplicate": self.duplicate}
-        return fields | ({"reason": self.reason.value} if self.reason else {})
+        if self.reason:
+            fields["reason"] = self.reason.value
+        return fields
+
+
+def new_task(
+    task_id: str,
+    scope: str,
+    turn: SourceTurn,
+    request: TaskRequest,
+    limits: Limits,
+    now: float,
+    ticket: str | None = None,
+    is_guest: bool = False,
+) -> Delegation:
+    return Delegation(
+        task_id=task_id,
+        scope=scope,
+        source=turn.source,
+        thread=turn.thread,
+        run_id=turn.run_id,
+        max_attempts=limits.attempts,
+        max_age=limits.age,
+        keep_for=limits.keep,
+        created_at=now,
+        status=Status.WAITING,
+        reason=TaskReason.ACCEPTED,
+        target=request.steps[0].to,
+        lane="",
+        step=0,
+        attempts=0,
+        approved=False,
+        slot=None,
+        claim=None,
+        renewed_at=None,
+        lease_until=None,
+        ticket=ticket,
+        updated_at=now,
+        expires_at=now + limits.age,
+        timeline=(),
+        output=None,
+        request=request,
+        is_guest=is_guest,
+    )
 
 
 def allows(task: Delegation, event: Event) -> bool:
@@ -312,24 +363,33 @@ def advance(task: Delegation, event: Event, now: float) -> Delegation:
     elif event in (Event.CLAIM, Event.REQUEUE) and task.attempts >= task.max_attempts:
         event = Event.EXHAUST
     status, reason = TRANSITIONS[task.status][event]
-    changes: dict[str, Any] = {"status": status, "reason": reason}
+    expires_at = now + task.keep_for if status in _STATES else task.expires_at
+    changes: dict[str, Any] = {"status": status, "reason": reason, "expires_at": expires_at}
+    return task._replace(**changes | _consequences(task, event, now))
+
+
+def _consequences(task: Delegation, event: Event, now: float) -> dict[str, Any]:
+    """What an event changes besides the status."""
     match event:
         case Event.APPROVE:
-            changes |= {"approved": True}
+            return {"approved": True}
         case Event.CLAIM:
-            changes |= {"attempts": task.attempts + 1, "error_type": None}
+            return {"attempts": task.attempts + 1, "error_type": None}
         case Event.NEXT_STEP:
-            target = task.request.steps[task.step + 1].to
-            changes |= {"step": task.step + 1, "target": target, "attempts": 0, "approved": False}
-            changes |= {"step_starts": (*task.step_starts, len(task.timeline))}
-        case Event.RETRY:
-            changes |= {
+            return {
+                "step": task.step + 1,
+                "target": task.request.steps[task.step + 1].to,
+                "step_starts": (*task.step_starts, len(task.timeline)),
                 "attempts": 0,
                 "approved": False,
-                "expires_at": now + task.max_age,
-                "error_type": None,
             }
-            changes |= {"ticket": task.ticket or task.task_id}  # There will be a new outcome to collect.
-    if status in _STATES:
-        changes |= {"expires_at": now + task.keep_for}
-    return task._replace(**changes)
+        case Event.RETRY:
+            return UNCLAIMED | {
+                "lane": UNSCREENED,
+                "attempts": 0,
+                "approved": False,
+                "error_type": None,
+                "expires_at": now + task.max_age,
+                "ticket": task.ticket or task.task_id,  # There will be a new outcome to collect.
+            }
+    return {}

@@ -7,8 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
 
 from whoknows.errors import UsageError, WhoknowsError
-from whoknows.queue.admission import HOPS_VARIABLE, MAX_DEPTH, check_positive
-from whoknows.queue.request import SourceTurn, check_name
+from whoknows.queue.request import HOPS_VARIABLE, MAX_DEPTH, SourceTurn, check_name, check_positive
 from whoknows.queue.states import Delegation
 
 Cost = Literal["free", "metered", "unknown"]
@@ -61,7 +60,7 @@ class Job:
         return self._cancellation.done()
 
     def on_cancel(self, stop: Callable[[], object]) -> None:
-        """Call `stop` when the job is cancelled, or now if it has been. It must not block."""
+        """Call `stop` when the job is cancelled, or now if it has been. It may be called on any thread."""
         self._cancellation.add_done_callback(lambda _: stop())
 
     def cancel(self) -> None:

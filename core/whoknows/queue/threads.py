@@ -1,61 +1,159 @@
-"""Threads for jobs, as many as are needed and used again while work keeps coming.
+"""How the runner uses threads. Nothing here knows about tasks."""
 
-Jobs do not use a `ThreadPoolExecutor`: the interpreter waits for its threads, and work that never
-returns must not keep the process alive.
-"""
-
+import logging
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Generic, TypeVar
 
-from whoknows.store import forks
+log = logging.getLogger("whoknows")
 
 LINGER = 1.0
 
-Jobs = list[Callable[[], object]]
+W = TypeVar("W")
+Errand = Callable[[], object]
 
 
-class Threads:
+class Pool:
+    """As many threads as are needed, used again while work keeps coming.
+
+    A `ThreadPoolExecutor` will not do. The interpreter waits for its threads, and a target that never
+    returns must not keep the process alive.
+    """
+
     def __init__(self) -> None:
-        self.after_fork()
-        forks.restart_after_fork(self)
-
-    def after_fork(self) -> None:
-        self.for_callers = ThreadPoolExecutor(32, "whoknows-offload")
-        """For calls that an event loop makes. The loop's own pool will not do: picking a target may wait
-        for a selector, which needs that pool to look up its server's address."""
         self._own = threading.local()
-        # Each idle thread's jobs, by the lock that it sleeps on. Whoever removes an entry decides its fate.
-        self._idle: dict[threading.Lock, Jobs] = {}
+        self._idle: dict[threading.Lock, list[Errand]] = {}
+        """By the lock that each sleeps on. To remove a thread from here is to give it work, or to end it."""
 
-    def run(self, job: Callable[[], object]) -> None:
-        """Start `job` now. Raises `RuntimeError` if the process is out of threads, or exiting."""
+    def run(self, errand: Errand, *, after_mine: bool = False) -> None:
+        """Raises `RuntimeError` if the process is out of threads, or exiting.
+
+        With `after_mine`, the caller's own errand is about to end, so its thread can take this one.
+        """
+        if after_mine and getattr(self._own, "errands", None) == []:
+            self._own.errands.append(errand)
+            return
         try:
-            wake_up, jobs = self._idle.popitem()
+            alarm, errands = self._idle.popitem()
         except KeyError:
-            threading.Thread(target=self._serve, args=([job],), name="whoknows-job", daemon=True).start()
+            threading.Thread(target=self._serve, args=([errand],), name="whoknows-job", daemon=True).start()
         else:
-            jobs.append(job)
-            wake_up.release()
+            errands.append(errand)
+            alarm.release()
 
-    def run_next(self, job: Callable[[], object]) -> None:
-        """As `run`, for a caller whose own job is about to end. Its thread takes one, and wakes no other."""
-        if getattr(self._own, "jobs", None) == []:
-            self._own.jobs.append(job)
-        else:
-            self.run(job)
-
-    def _serve(self, jobs: Jobs) -> None:
-        self._own.jobs, wake_up = jobs, threading.Lock()
-        wake_up.acquire()
+    def _serve(self, errands: list[Errand]) -> None:
+        self._own.errands = errands
+        alarm = threading.Lock()
+        alarm.acquire()
         while True:
-            while jobs:
-                jobs.pop()()
-            self._idle[wake_up] = jobs
-            if not wake_up.acquire(timeout=LINGER):
-                if self._idle.pop(wake_up, None) is not None:
+            while errands:
+                errands.pop()()
+            self._idle[alarm] = errands
+            if not alarm.acquire(timeout=LINGER):
+                if self._idle.pop(alarm, None) is not None:
                     return
-                wake_up.acquire()  # A job is on its way.
+                alarm.acquire()  # An errand is on its way.
 
 
-THREADS = Threads()
+class Errands:
+    """What one queue has running on the pool's threads. Users' code runs here, and may take any time."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._changed = threading.Condition()
+        self._count = 0
+        self._waiting: dict[Hashable, deque[Errand]] = {}
+        """For each series that has a thread, the errands that have not begun."""
+
+    def run(self, errand: Errand, *, after_mine: bool = False) -> None:
+        """As `Pool.run`."""
+        with self._changed:
+            self._pool.run(partial(self._run, errand), after_mine=after_mine)
+            self._count += 1
+
+    def run_in_series(self, series: Hashable, errand: Errand) -> None:
+        """Run `errand` after the earlier ones of the same series."""
+        with self._changed:
+            if series not in self._waiting:
+                self.run(partial(self._run_series, series))
+            self._waiting.setdefault(series, deque()).append(errand)
+
+    def has_waiting(self, series: Hashable) -> bool:
+        return bool(self._waiting.get(series))
+
+    def wait(self, timeout: float, more_to_come: Callable[[], object]) -> None:
+        """Wait until no errand runs, and there are no `more_to_come`."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._count and not more_to_come(), timeout)
+
+    def _run(self, errand: Errand) -> None:
+        _contain(errand)
+        with self._changed:
+            self._count -= 1
+            self._changed.notify_all()
+
+    def _run_series(self, series: Hashable) -> None:
+        while True:
+            with self._changed:
+                if not self._waiting[series]:
+                    del self._waiting[series]
+                    return
+                errand = self._waiting[series].popleft()
+            _contain(errand)
+
+
+def _contain(errand: Errand) -> None:
+    try:
+        errand()
+    except BaseException:  # Even a hook that calls sys.exit() must not cost the errands after it.
+        log.exception("A thread of the queue failed")
+
+
+class GroupCommit(Generic[W]):
+    """Lets concurrent writers share one transaction, and so one sync to disk.
+
+    No thread is set aside for it. A writer that finds no commit under way makes one for everybody who is
+    waiting, so a lone writer never waits for company.
+    """
+
+    def __init__(self, commit: Callable[[list[W]], None]) -> None:
+        self._commit = commit
+        self._lock = threading.Lock()
+        self._waiting: dict[threading.Lock, W] = {}
+        """Each writer sleeps on a lock of its own, so none is woken only to sleep again."""
+        self._leader: threading.Lock | None = None
+        self._was_shared = False
+
+    def join(self, write: W) -> None:
+        """Return once `write` has been through `commit`, on this thread or another."""
+        turn, batch = threading.Lock(), {}
+        turn.acquire()
+        try:
+            with self._lock:
+                self._waiting[turn] = write
+                has_company = self._was_shared or self._leader is not None
+                if self._leader is None:
+                    self._pass_on()
+            turn.acquire()
+            if self._leader is turn:
+                if has_company:  # Those whom the last commit released may be on their way back.
+                    time.sleep(0)
+                with self._lock:
+                    batch, self._waiting = self._waiting, {}
+                    self._was_shared = len(batch) > 1
+                self._commit(list(batch.values()))
+        finally:  # Also after an interrupt, which must not strand the others.
+            with self._lock:
+                self._waiting.pop(turn, None)
+                for other in batch:
+                    other.release()
+                if self._leader is turn:
+                    self._pass_on()
+
+    def _pass_on(self) -> None:
+        self._leader = next(iter(self._waiting), None)
+        if self._leader:
+            self._leader.release()
