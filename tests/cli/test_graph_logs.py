@@ -20,6 +20,7 @@ from langfuse.langchain import CallbackHandler
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Send
 from openinference.instrumentation.langchain import LangChainInstrumentor
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -81,11 +82,14 @@ class Wire(requests.Session):
         return response
 
 
-def run(graph, server, work, *callbacks):
+def run(graph, server, work, *callbacks, **options):
     """The messages after each request."""
     configs = ({"configurable": {"thread_id": each}, "callbacks": list(callbacks)} for each in THREADS)
     texts = Traffic(server).play(work)
-    return [graph.invoke({"messages": [("user", next(texts))]}, config)["messages"] for config in configs]
+    return [
+        graph.invoke({"messages": [("user", next(texts))]}, config, **options)["messages"]
+        for config in configs
+    ]
 
 
 def exported_by_langfuse(span):
@@ -203,6 +207,41 @@ def test_a_thread_with_only_its_latest_checkpoint(model_server, saver):
     assert turns(read("checkpoints.db")) == SUPERVISED
 
 
+@pytest.mark.parametrize("kind", ["supervisor", "deepagents"])
+def test_a_graph_that_saves_only_when_it_exits(kind, model_server, saver):
+    make, work, expected = GRAPHS[kind]
+    run(make(model_server.url, saver), model_server, work, durability="exit")
+    assert turns(read("checkpoints.db")) == expected
+
+
+def test_a_router_that_leaves_no_trace_in_such_a_graph_is_refused(model_server, saver):
+    run(hand_written(model_server.url).compile(saver), model_server, SINGLE, durability="exit")
+    assert "an assistant with no name" in refusal("checkpoints.db")
+
+
+def test_a_fork_that_was_left_is_not_read(model_server, saver):
+    graph = hand_written(model_server.url).compile(saver)
+    run(graph, model_server, SINGLE)
+    history = graph.get_state_history({"configurable": {"thread_id": "second"}})
+    before = next(each for each in history if each.next == ("classify",))
+    next(Traffic(model_server).play([("Blog", "forge")]))
+    graph.invoke(None, before.config)
+    assert turns(read("checkpoints.db")) == [*SINGLE[:2], ("Blog", "forge")]
+
+
+def test_a_router_that_sends_to_one_member_or_to_several(model_server, saver):
+    def send(state):
+        return [Send(name, {"query": "Go"}) for name in next(routes)]
+
+    work = [*SINGLE[:2], ("Refund it, then blog", ["ledger", "quill"])]
+    routes = iter([["ledger"], ["forge"], ["ledger", "quill"]])
+    graph = StateGraph(MessagesState).add_conditional_edges(START, send)
+    for name in SPECIALISTS:
+        graph.add_node(name, replying(name))
+    run(graph.compile(saver), model_server, work)
+    assert turns(read("checkpoints.db")) == [*SINGLE[:2], ("Refund it, then blog", "FINISH")]
+
+
 def replying(name):
     return lambda state: {"messages": [HumanMessage(REPLY, name=name)]}
 
@@ -221,6 +260,17 @@ def test_a_router_that_is_asked_until_it_finishes(model_server, saver):
         graph.add_node(name, worker(name)).add_edge(name, "boss")
     run(graph.compile(saver), model_server, MIXED)
     assert turns(read("checkpoints.db")) == SUPERVISED
+
+
+def test_a_member_that_follows_another_by_an_edge_is_left_out(model_server, saver):
+    graph = StateGraph(MessagesState).add_edge("ledger", "quill")
+    graph.add_conditional_edges(START, lambda state: dict(SINGLE)[state["messages"][-1].text])
+    for name in SPECIALISTS:
+        graph.add_node(name, replying(name))
+    run(graph.compile(saver), model_server, SINGLE)
+    log = read("checkpoints.db")
+    assert turns(log) == SINGLE
+    assert log.remarks.left_out == {"turns that a member took with no call by the router": 1}
 
 
 def test_a_graph_that_never_branches_has_no_picks(model_server, saver):

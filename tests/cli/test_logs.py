@@ -168,6 +168,12 @@ def test_the_member_who_opens_a_classic_chat_is_a_member(members):
         )
 
 
+def test_a_classic_selector_is_asked_again_after_a_tools_result():
+    messages = [user("Refund it", name="Admin"), calls("ledger", "refund"), result("Ok", name="runner")]
+    log = read(saved([*messages, user("Refunded.", name="ledger")]))
+    assert turns(log) == [("Refund it", "ledger"), ("Ok", "ledger")]
+
+
 def test_a_members_own_hand_off_saves_no_call():
     log = read(saved([user(REQUEST), says("ledger", "Refunded.", handoff="quill"), says("quill", "Posted.")]))
     assert turns(log) == [(REQUEST, "ledger")]

@@ -91,7 +91,7 @@ async def test_a_follow_up_at_the_last_agent_is_no_turn(model_server, openinfere
     for records in ([items], openinference.finished()):
         log = read(saved(*records))
         assert turns(log) == [("Refund it", "Ledger Desk")]
-        assert log.remarks.left_out == {"requests that a member took with no call by the router": 1}
+        assert log.remarks.left_out == {"turns that a member took with no call by the router": 1}
 
 
 def adk_agent(url, name, model=None, **options):
@@ -149,7 +149,7 @@ async def test_a_sub_agent_that_keeps_the_conversation_and_then_transfers_back(m
     await adk_sessions(adk_lead(model_server.url, "transfers"), [["Refund it", "The second", "Fix the bug"]])
     log = read("sessions.db")
     assert (turns(log), names(log), log.rules.router) == (TURNS[:2], ["forge", "ledger"], "root")
-    assert log.remarks.left_out == {"requests that a member took with no call by the router": 2}
+    assert log.remarks.left_out == {"turns that a member took with no call by the router": 2}
 
 
 async def test_a_sequence_of_agents_is_refused(model_server):

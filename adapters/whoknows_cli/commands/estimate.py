@@ -26,20 +26,23 @@ class Replayed:
         return self.chosen in (None, self.logged)
 
 
-def play(log: Log, open_team: Callable[[Sequence[Member]], Team], *, learn: bool) -> Iterator[Replayed]:
+def play(
+    log: Log, open_team: Callable[[Sequence[Member]], Team], *, learn: bool, prompt: str
+) -> Iterator[Replayed]:
     """Replay each turn. The log's pick stands in for the selector's, and is heard only if the team asks.
 
     Args:
         log: The conversations.
         open_team: Makes the team for a roster.
         learn: Whether to teach the picks that were not heard, once they can no longer flatter the estimate.
+        prompt: What the router's model was told. The picks hold only under it.
     """
     given_tasks = {turn.pick for each in log.conversations for turn in each.turns if turn.arguments}
     for roster, run in groupby(log.conversations, lambda each: each.members):
         with open_team(roster) as team:
             driver, unheard = Driver(team), []
             for conversation in run:
-                for turn, call in _calls(conversation, log.rules, given_tasks):
+                for turn, call in _calls(conversation, log.rules, given_tasks, prompt):
                     if len(call.candidates or ()) + call.can_finish < 2:
                         yield Replayed(turn.pick, turn.pick, had_choice=False)
                     elif sure := (opened := driver.open(call)).sure:
@@ -80,7 +83,9 @@ def _counts(turns: Sequence[Replayed]) -> dict[str, Any]:
     }
 
 
-def _calls(conversation: Conversation, rules: Rules, given_tasks: Set[str]) -> Iterator[tuple[Turn, Call]]:
+def _calls(
+    conversation: Conversation, rules: Rules, given_tasks: Set[str], prompt: str
+) -> Iterator[tuple[Turn, Call]]:
     """Each turn, with the call that an adapter would have brought to its driver."""
     names = [member.name for member in conversation.members]
     done, read = frozenset[str](), 0
@@ -93,6 +98,7 @@ def _calls(conversation: Conversation, rules: Rules, given_tasks: Set[str]) -> I
             candidates=[name for name in names if rules.repeats or name != turn.previous],
             can_finish=turn.can_finish,
             whole=rules.whole,
+            prompt=prompt,
             history=history,
             done=done,
             needs_model=[FINISH] if turn.needs_answer else [],

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from whoknows import Member, Team, UsageError
-from whoknows.adapting import NoEncoder
+from whoknows.adapting import FINISH, NoEncoder
 from whoknows_cli.commands.encoder import EncoderName, ready_encoder
 from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Tolerance, split_columns
 from whoknows_cli.commands.stored import reopen, stored_rosters
@@ -38,6 +38,7 @@ def replay(
     store: Store = None,
     tolerance: Tolerance = None,
     instructions: Annotated[str | None, typer.Option(help="As the team's option.")] = None,
+    prompt: Annotated[str, typer.Option(help="With --learn, the prompt that the log's router had.")] = "",
     encoder: EncoderName = None,
     columns: ColumnNames = None,
     supervisor: Annotated[str | None, typer.Option(help="The agent or the node that routes.")] = None,
@@ -84,7 +85,7 @@ def replay(
 
         total = sum(len(each.turns) for each in log.conversations)
         console = Console(stderr=True)
-        playing = play(log, open_team, learn=learn)
+        playing = play(log, open_team, learn=learn, prompt=prompt)
         turns = list(
             track(
                 playing, "Replaying", total, console=console, transient=True, disable=not console.is_terminal
@@ -113,7 +114,7 @@ def _default_name(log: "Log") -> str:
 
 
 def _check(log: "Log") -> None:
-    if not log.conversations:
+    if all(turn.pick == FINISH for each in log.conversations for turn in each.turns):
         commonest = log.remarks.left_out.most_common(3)
         causes = "".join(f" Left out: {count:,} {what}." for what, count in commonest)
         raise UsageError(
@@ -121,8 +122,8 @@ def _check(log: "Log") -> None:
             "If one does, name its members or its subagents' tools with --members, or it with --supervisor."
         )
     if all(len(each.members) + bool(log.rules.finish) < 2 for each in log.conversations):
-        only = log.conversations[0].members[0].name
-        raise UsageError(f"There is nothing to choose: {only} is the only member. Pass --members FILE.")
+        only = [member.name for member in log.conversations[0].members]
+        raise UsageError(f"There is nothing to choose: the members are {only}. Pass --members FILE.")
 
 
 def _about(log: "Log") -> dict[str, Any]:

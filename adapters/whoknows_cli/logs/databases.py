@@ -108,8 +108,8 @@ def _thread(saver: Any, thread: str, subgraphs: set[str], columns: Columns | Non
             continue
         steps = [Step((START,), additions(_messages(None, run[0]), seen))]
         steps += [Step(_nodes(*pair), additions(_messages(*pair), seen)) for pair in pairwise(run)]
-        if len(run) == 1:  # Its history has been pruned.
-            yield Chat(steps[0].messages, thread)
+        if run[0].metadata.get("source") != "input":  # Its steps were pruned, or never saved.
+            yield Chat(tuple(each for step in steps for each in step.messages), thread)
             continue
         # A subagent keeps its checkpoints under the task of the tool that called it.
         writes = (write for each in run for write in each.pending_writes if f"tools:{write[0]}" in subgraphs)

@@ -69,7 +69,7 @@ class _Reading:
 
     def _member(self, name: str | None) -> str | None:
         member = self._members.find(name)
-        if name and member and name != member and "{" not in member:
+        if name and member and name != member and "{" not in member:  # A template is meant to differ.
             self._remarks.respelled[name] = member
         return member
 
@@ -143,8 +143,8 @@ class RoutersCalls(_Reading):
         self._routers, self._subagents = routers, subagents
         self._holder: str | None = None
         """The member who has the conversation. None if the router has."""
-        self._is_expected = False
-        """Whether it has been given this request, and did not just keep the conversation."""
+        self._expected: set[str | None] = set()
+        """Those to whom it has been transferred since the person spoke."""
         self._answered: set[str] = set()
         """The members who have replied since the person did."""
 
@@ -156,7 +156,7 @@ class RoutersCalls(_Reading):
             elif message.role == "system":
                 self._keep(message)
             elif message.role == "user":
-                self._speaker, self._is_expected, self._answered = None, False, set()
+                self._speaker, self._expected, self._answered = None, set(), set()
                 caller, is_routers = message, False
                 self._keep(message)
             else:
@@ -177,8 +177,7 @@ class RoutersCalls(_Reading):
 
     def _route(self, message: Message, reads_result: bool) -> None:
         names = [message.handoff] if message.handoff else list(map(self._called, message.calls))
-        self._holder = self._member(message.transfers[0]) if message.transfers else None
-        self._is_expected = True
+        self._pass_on(message, None)
         finish, needs_answer = bool(self._rules.finish), len(self._answered) != 1
         if reads_result and not message.transfers:
             self._remarks.other_calls += 1
@@ -207,16 +206,15 @@ class RoutersCalls(_Reading):
             self._leave_out("replies for which no router chose among agents, by a call or by a branch")
         elif not member:
             self._leave_out_stranger(message)
-        elif not self._is_expected:
-            self._leave_out("requests that a member took with no call by the router")
-        self._holder = self._member(message.transfers[0]) if message.transfers else member
-        self._is_expected = True
+        elif member not in self._expected:
+            self._leave_out("turns that a member took with no call by the router")
+        self._pass_on(message, member)
         if self._holder or not message.transfers:  # Handing back to the router is no reply.
             self._keep(replace(message, name=member or message.name))
             self._note_answer(member)
 
     def _result(self, result: Message, caller: Message, is_routers: bool) -> None:
-        if not is_routers and self.messages and self.messages[-1].role in ("assistant", "tool"):
+        if not is_routers:
             if self._holder or not caller.transfers:
                 self._keep(result)
         elif not caller.transfers:
@@ -227,6 +225,13 @@ class RoutersCalls(_Reading):
                 self.messages.append(reply if result.failed else replace(reply, role="assistant"))
                 self._note_answer(member)
 
+    def _pass_on(self, message: Message, author: str | None) -> None:
+        """The conversation stays with a message's author, unless that transfers it."""
+        holders = [self._member(name) for name in message.transfers] or [author]
+        self._holder = holders[0]
+        self._expected.update(holders)
+
     def _note_answer(self, member: str | None) -> None:
         self._speaker = member
-        self._answered |= {member} if member else set()
+        if member:
+            self._answered.add(member)

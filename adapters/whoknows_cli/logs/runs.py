@@ -47,7 +47,8 @@ def chats_of(runs: Sequence[Run], router: str | None) -> Iterator[Chat]:
     router = router or max(branching, key=lambda node: len(followers[node]), default=None)
     for run, path in zip(runs, paths, strict=True):
         if router in followers and not has_transfers:
-            yield Chat(tuple(_with_picks(path, router)), run.thread, picks="calls", router=router)
+            messages = tuple(_with_picks(path, router, followers[router]))
+            yield Chat(messages, run.thread, picks="calls", router=router)
         else:
             messages = tuple(each for step in path for each in _signed(step))
             yield Chat(messages, run.thread, picks="calls", subagents=run.subagents)
@@ -66,14 +67,15 @@ def _path(run: Run) -> list[Step]:
     return path
 
 
-def _with_picks(path: Sequence[Step], router: str) -> Iterator[Message]:
-    """All that follows a pick, until the router runs again, is the work of the node that was picked."""
+def _with_picks(path: Sequence[Step], router: str, choices: set[tuple[str, ...]]) -> Iterator[Message]:
+    """What a node that is never picked writes after a member, as to sign off, counts as that member's."""
     member = None
     for step, following in zip(path, [*path[1:], Step((), ())], strict=True):
         is_router = step.nodes == (router,)
         if step is path[0]:
             yield from step.messages
         elif member and not is_router:
+            member = step.nodes[0] if step.nodes in choices else member
             yield from (replace(m, name=member) if m.role == "assistant" else m for m in _signed(step))
         if is_router and len(following.nodes) == 1:
             member = following.nodes[0]
