@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from whoknows.fold.names import without_reasoning
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
 from whoknows.routing.selector import Selector, acall, call
-from whoknows.store.forks import restart_after_fork
+from whoknows.store.forks import lock_held_across_forks
 
 log = logging.getLogger("whoknows")
 
@@ -28,11 +27,7 @@ class Inquiries:
     def __init__(self, team: str, plugins: Plugins, timeout: float) -> None:
         self._team, self._plugins, self._timeout = team, plugins, timeout
         self._answers: LRUCache[str, dict[str, str]] = LRUCache(_CONVERSATIONS)
-        self.after_fork()
-        restart_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the answers given so far in its conversation."""

@@ -88,11 +88,17 @@ class _News:
     risks: Sequence[float] = ()
 
 
-@dataclass
-class _LastWrite:
-    """When this process last changed a team, so that all its replicas of the team look at once."""
+class _LocalWrites:
+    """When this process last changed a team, so that its replicas of the team look at once."""
 
-    at: float = -inf
+    def __init__(self) -> None:
+        self._at: dict[int | None, float] = {}
+
+    def note(self, known_to: "Replica | None" = None) -> None:
+        self._at[known_to and id(known_to)] = time.monotonic()
+
+    def latest_unknown_to(self, replica: "Replica") -> float:
+        return max((at for who, at in self._at.copy().items() if who != id(replica)), default=-inf)
 
 
 class Replica:
@@ -119,7 +125,7 @@ class Replica:
         self._evidence = EvidenceStore(self.database, profile.name, encoder.name)
         self._journal = Journal(self.database, profile.name)
         self._meanings = Meanings(encoder)
-        self._last_write = self._owner.part(("last write", profile.name), _LastWrite)
+        self._local_writes = self._owner.part(("writes", profile.name), _LocalWrites)
 
         self._lock = lock_held_across_forks()
         self._directory: Directory | None = None
@@ -238,7 +244,6 @@ class Replica:
         with self.directory() as directory:
             self._apply(directory, learned)
         self._owner.writer.hurry(self._store_learned, _PATIENCE)
-        self.refresh()
 
     # What a caller asks to have changed. It is stored, or `StoreError` is raised.
 
@@ -262,7 +267,8 @@ class Replica:
         self._owner.writer.flush(self._store_roster)
         self._owner.writer.flush(self._store_learned)
         result = write(self._evidence)
-        self._last_write.at, self._read_fault = time.monotonic(), None
+        self._local_writes.note()
+        self._read_fault = None
         if load and self._directory:
             self.refresh(_PATIENCE_TO_LOAD)
         return result
@@ -280,7 +286,8 @@ class Replica:
         elif self._read_fault:
             patience = 0
         self._mend_meanings()
-        if self._stored and self._read_at > max(time.monotonic() - _FRESH, self._last_write.at):
+        stale_at = max(time.monotonic() - _FRESH, self._local_writes.latest_unknown_to(self))
+        if self._stored and self._read_at > stale_at:
             return
         self._owner.reader.wait_for(self._fetch, patience)
         taking_in = self._taking_in.get()
@@ -413,11 +420,11 @@ class Replica:
 
     def _store_learned(self, learned: list[Learned]) -> None:
         self._evidence.append(learned, self.profile)
-        self._last_write.at = time.monotonic()
+        self._local_writes.note(known_to=self)
 
     def _store_features(self, mended: list[tuple[str, Features]]) -> None:
         self._evidence.replace_features(dict(mended))
-        self._last_write.at = time.monotonic()
+        self._local_writes.note()
 
     def _store_roster(self, _: list[Profile]) -> None:
         state = self._evidence.state()

@@ -16,8 +16,7 @@ from whoknows.errors import StoreError
 from whoknows.store import forks, sqlite_file
 from whoknows.store.backend import Inaccessible, Row, Statement, T, Transaction
 from whoknows.store.chores import Chore
-from whoknows.store.commit_count import CommitCount
-from whoknows.store.sqlite_file import BUSY_SECONDS, FAULTS, MEMORY, failure
+from whoknows.store.sqlite_file import BUSY_SECONDS, FAULTS, MEMORY, CommitCount, failure
 from whoknows.store.wakeups import Listener, is_abandoned, wake_up
 
 log = logging.getLogger("whoknows")
