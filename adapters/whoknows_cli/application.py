@@ -10,6 +10,7 @@ from whoknows_cli.commands.hook import hook
 from whoknows_cli.commands.inspect import inspect
 from whoknows_cli.commands.maintenance import export, import_, prune
 from whoknows_cli.commands.mcp import mcp
+from whoknows_cli.commands.production import corrections, forget, pause, resume
 from whoknows_cli.commands.replay import replay
 from whoknows_cli.commands.warm_up import warm_up
 from whoknows_cli.demo import demo
@@ -27,6 +28,10 @@ for command in (
     check,
     directory,
     inspect,
+    pause,
+    resume,
+    corrections,
+    forget,
     export,
     import_,
     prune,

@@ -34,6 +34,7 @@ from whoknows.store.journal import Savings
 if TYPE_CHECKING:
     from whoknows.routing.encoder import EncoderLike
     from whoknows.routing.warm_up import Progress, WarmUp
+    from whoknows.store.evidence import Erased
 
 File = str | os.PathLike[str]
 Store = File | None
@@ -353,7 +354,7 @@ class Team:
             raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
         if instead == (decision.member or FINISH):
             raise UsageError(f"The decision was for {instead}. If that was right, pass right=True.")
-        judge(turn, decision.member, right, instead, self._router.replica)
+        judge(turn, decision.member, right, instead, self._router.replica, decision.id)
 
     def withdraw(self, decision: Decision) -> None:
         """Undo all `feedback` on a decision.
@@ -363,17 +364,22 @@ class Team:
         """
         if not decision.turn:
             raise UsageError("Pass a decision that a team made.")
-        self._router.replica.withdraw(decision.turn)
+        self._router.replica.withdraw(decision.id)
 
-    def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> None:
+    def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> "Erased":
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's.
+
+        Returns:
+            The numbers of pieces of `evidence` and of `decisions` that were deleted.
 
         Raises:
             StoreError: It could not be deleted.
         """
         if member is None or conversation is None:
             raise UsageError("forget() was given None. To forget the whole team, call it with no argument.")
-        self._router.replica.forget(*(None if each is ... else str(each) for each in (member, conversation)))
+        return self._router.replica.forget(
+            *(None if each is ... else str(each) for each in (member, conversation))
+        )
 
     def warm_up(
         self,

@@ -10,7 +10,7 @@ import time_machine
 from playwright.sync_api import expect
 
 from chat import calls, result, says, user
-from inspector.scenes import ARABIC, CROWD, teach_crowd
+from inspector.scenes import ARABIC, CROWD, route, teach_crowd
 from whoknows import Reply, Team
 from whoknows.inspection import Inspection
 from whoknows.queue import Queue, SourceTurn, Target
@@ -73,6 +73,15 @@ def test_a_hundred_members(page, serve, shoot, make_team):
     shoot("crowd-decisions", ".rows")
 
 
+def test_chinese(page, serve, shoot, make_team):
+    team = make_team({"会计": "发票和退款", "技术": "程序和数据库"}, excerpts=True)
+    for number in range(4):
+        for member, text in [("会计", "申请退款，invoice"), ("技术", "系统崩溃，crash")]:
+            route(team, user(text), pick=member, conversation=f"{member} {number}")
+    page.goto(serve().url)
+    shoot("chinese", "table")
+
+
 def test_shadow_mode(page, serve, shoot):
     help_desk(300, shadow=True)
     page.goto((inspector := serve()).url)
@@ -116,6 +125,13 @@ def test_typical(page, serve, shoot, stack):
     shoot("decision", "dl")
     follow("Decisions")
     shoot("decisions", ".filters [aria-current][data-key='']")
+    follow("Review")
+    expect(page.locator(".choices small").last).to_contain_text("moves")
+    page.keyboard.press("1")
+    expect(page.locator(".latest")).to_contain_text("Corrected")
+    shoot("review", ".choices button:last-child small:not(:empty)")
+    page.get_by_role("button", name="Pause whoknows").click()
+    shoot("paused", "#paused")
     follow("Tasks")
     shoot("tasks", "#tasks")
     follow("ConnectionError")

@@ -39,8 +39,6 @@ def test_by_default_no_text_is_stored_even_if_a_plugin_quotes_it(look):
     [past] = look().decisions("support", 9)
     assert (past.member, past.reason, past.doubt) == ("ledger", "bid", "too few picks so far")
     assert (next(iter(past.candidates)), past.candidates["boss"], past.excerpt) == ("ledger", None, None)
-    with pytest.raises(UsageError, match="no excerpt"):
-        look().correct("support", past.id, instead="forge")
 
 
 def test_a_correction_changes_a_running_team_and_counts_once(make_team, look, store, monkeypatch):
@@ -239,15 +237,12 @@ def test_the_correlation_with_speech_is_of_ranks(turns, expected):
     assert DirectoryMap((), rows).correlation(dict(zip(MEMBERS, turns, strict=True))) == expected
 
 
-def test_a_correction_is_encoded_by_the_teams_own_encoder():
+def test_a_correction_keeps_the_vector_of_an_encoder_that_is_not_at_hand(look):
     def encode(text):
-        seen.append(text)
-        return [len(text), 1]
+        return [1, 0] if "zeppelin" in text or "airship" in text else [0, 1]
 
-    seen = []
-    with Team(MEMBERS, name="support", store="store.db", excerpts=True, encoder=encode) as team:
-        route(team, user(SECRET), pick="ledger")
-    seen.clear()
-    with closing(Inspection("store.db", encoder=lambda text: encode(text))) as inspection:
-        inspection.correct("support", inspection.decisions("support", 1)[0].id, instead="forge")
-    assert any(SECRET in text for text in seen)
+    with Team(MEMBERS, name="support", store="store.db", encoder=encode) as team:
+        decision = route(team, user(SECRET), pick="ledger")
+        assert look().effect("support", decision.id, "forge").obstacle is None
+        look().correct("support", decision.id, instead="forge")
+        assert route(team, user("My airship"), pick="ledger").member == "forge"

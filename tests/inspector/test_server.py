@@ -80,7 +80,13 @@ def test_each_store_is_named_without_its_password_and_none_is_made(
     make_queue(postgres_url).delegate("lawyer", "Sign", turn=SourceTurn("boss"))
     client = connect("store.db", postgres_url)
     missing, served = client.get("/api/stores").json()
-    assert missing == {"name": str(Path.cwd() / "store.db"), "state": "missing", "teams": [], "held": 0}
+    assert missing == {
+        "name": str(Path.cwd() / "store.db"),
+        "state": "missing",
+        "teams": [],
+        "held": 0,
+        "pauses": [],
+    }
     assert served["held"] == 1 and served["name"] == postgres_url.replace(
         f"whoknows:{postgres.password}@", ""
     )

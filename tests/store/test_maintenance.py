@@ -106,6 +106,7 @@ def test_an_export_has_every_column_that_belongs_to_a_team():
     of_teams = {"teams", *(table for table, column in columns if column == "team")} - {
         "decisions",
         "erasures",
+        "pauses",
     }
     left_out = {c for table, c in columns if table in of_teams and c not in snapshots.COLUMNS[table]}
     assert left_out == {"team", "name", "epoch", "opened_at", "imported_at", "imported_risks"}

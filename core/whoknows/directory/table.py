@@ -28,6 +28,7 @@ class Record:
     conversation: str
     features: Features
     lesson: Lesson | None = None
+    decision: str = ""
 
 
 class Table:

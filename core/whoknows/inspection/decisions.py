@@ -8,20 +8,31 @@ from typing import NamedTuple
 
 from whoknows.directory.decision import Reason
 from whoknows.fold.names import FINISH
+from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import digest
 from whoknows.inspection.listing import Listing
 from whoknows.inspection.outcomes import Outcome, Outcomes
 from whoknows.store.database import Database, Row
 from whoknows.store.excerpts import Excerpt
-from whoknows.store.explanations import Explanation, PastCandidate
+from whoknows.store.explanations import Explanation, PastCandidate, PastClue
 
-_PAST = """SELECT id, at, member, reason, sure, agreed, doubt, candidates, excerpt, verdict, conversation,
-    shadow, explanation, input_tokens + output_tokens, seconds, turn FROM decisions WHERE team = ?"""
+OUTRANKING = {
+    Reason.HANDOFF: "a hand-off gave this turn, and the directory has no say in those",
+    Reason.TOOL: "a tool call goes to the member who executes it",
+    Reason.RULE: "a plugin's rule decided this turn, and the directory has no say in those",
+    Reason.NO_PROGRESS: "a conversation that is going nowhere is ended, whatever the directory says",
+}
+"""Why no correction can change a turn that was settled for one of these reasons."""
+
+_PAST = """SELECT id, at, member, reason, sure, agreed, doubt, candidates, excerpt, conversation, shadow,
+    explanation, input_tokens + output_tokens, seconds, turn, shape IS NOT NULL
+    FROM decisions WHERE team = ?"""
 # Scores matter only where the selector decided.
-_SUMMARIES = """SELECT id, at, turn, member, reason, agreed, shadow, verdict, alone, pick,
+_SUMMARIES = """SELECT id, at, turn, member, reason, agreed, shadow, alone, pick,
     CASE WHEN agreed = 0 OR reason = 'selector' THEN candidates END
     FROM decisions WHERE team = ? ORDER BY at DESC, id"""
 _TRIAL = 2000  # Turns enough to judge a tolerance of 1%, and few enough to leave the first days behind.
+_LAG = 1  # Seconds by which a decision may be recorded after its own pick.
 _CLOSE = 0.5  # The least that a runner-up has of the leader's score, on a close call that the leader won.
 _LEADING = 0.6  # And the least that the two have together, or it was anybody's turn.
 
@@ -44,7 +55,7 @@ class PastDecision:
     """The scores of the best five, the best first. None for a member that was not eligible."""
     excerpt: Excerpt | None
     verdict: str | None
-    """Whom a person has since named as the right choice, through `Inspection.correct`."""
+    """Whom a person has since named as the right choice."""
     conversation: str
     """A digest of the conversation's id."""
     shadow: bool
@@ -53,7 +64,27 @@ class PastDecision:
     """This and `seconds` are what the selector took."""
     seconds: float
     outcome: Outcome | None
-    """What was learned later, from that verdict, from the program's own feedback or from a decline."""
+    """What was learned later, from a person's word or from a decline."""
+    praise: int
+    """This and `complaints` count its good and its poor ratings."""
+    complaints: int
+    can_teach: bool
+    """Whether the store still has its features, without which it cannot be corrected."""
+
+    @property
+    def is_open_to_review(self) -> bool:
+        """Whether a person can tell what it was about, and their verdict is new and can take hold."""
+        is_judged = self.outcome is not None and self.outcome.kind != "declined"
+        is_legible = self.excerpt is not None and any(each.text.strip() for each in self.excerpt.messages)
+        return is_legible and self.can_teach and not is_judged and self.reason not in OUTRANKING
+
+
+class Origin(NamedTuple):
+    """Where a piece of evidence came from."""
+
+    at: float | None
+    decision: str | None
+    """Its id, if the store still has it."""
 
 
 class Summary(NamedTuple):
@@ -61,6 +92,7 @@ class Summary(NamedTuple):
 
     id: str
     at: float
+    turn: str
     member: str
     reason: str
     agreed: bool | None
@@ -117,20 +149,20 @@ class Decisions:
     def summaries(self) -> list[Summary]:
         """The newest first."""
         summaries, in_shadow = [], 0
-        shown_wrong = {(member, each.instead) for (_, member), each in self._outcomes.items()}
+        shown_wrong = self._outcomes.shown_wrong()
         for row in self._database.read(_SUMMARIES, [self._team]):
-            identity, at, turn, member, reason, check, shadow, verdict, alone, pick, scores = row
+            identity, at, turn, member, reason, check, shadow, alone, pick, scores = row
             member, agreed = member or FINISH, None if check is None else bool(check)
             in_shadow += shadow
             is_on_trial = bool(shadow) and in_shadow <= _TRIAL
             rival = (alone or _rival(member, json.loads(scores), agreed is False)) if scores else None
-            outcome, mistake = self._outcome(turn, member, verdict), None
+            outcome, mistake = self._outcomes.of(identity, turn, member), None
             if outcome and outcome.kind != "confirmed":
                 mistake = member, outcome.instead
             elif reason == Reason.OUTCOME and (pick, member) in shown_wrong:  # Unless that has been undone.
                 mistake = pick, member
             summaries.append(
-                Summary(identity, at, member, reason, agreed, is_on_trial, rival, outcome, mistake)
+                Summary(identity, at, turn, member, reason, agreed, is_on_trial, rival, outcome, mistake)
             )
         return summaries
 
@@ -156,25 +188,32 @@ class Decisions:
             if text == identity or conversation in conversations or all(word in said for word in words):
                 yield identity
 
-    def judge(self, identity: str, verdict: str | None) -> None:
-        """Feedback falls on a turn, so the verdict is that of every decision that the turn has had."""
-        statement = """UPDATE decisions SET verdict = ? WHERE team = ?
-            AND (id = ? OR turn = (SELECT turn FROM decisions WHERE team = ? AND id = ?))"""
-        self._database.write(lambda tx: tx.execute(statement, [verdict, *[self._team, identity] * 2]))
+    def origins(self, past: PastDecision, summaries: Sequence[Summary]) -> list[list[Origin | None]]:
+        """For each piece of evidence of each candidate. A description or an example has no origin."""
+        earlier = [each for each in summaries if each.at < past.at]
+
+        def origin(member: str, clue: PastClue) -> Origin | None:
+            signs = self._outcomes.behind(clue.turn, member, clue.kinds.split("+")) if clue.turn else []
+            if not signs:
+                return None
+            sign = next((each for each in reversed(signs) if (each.at or 0) <= past.at), signs[0])
+            on_turn = [each for each in earlier if each.turn == sign.turn]
+            # One that names no decision came of the last on its turn that was made before it was stored.
+            made = [each for each in on_turn if each.at <= (sign.at or past.at) + _LAG]
+            named = [each for each in on_turn if each.id == sign.decision] if sign.decision else made
+            return Origin(sign.at or (named[0].at if named else None), named[0].id if named else None)
+
+        return [[origin(each.name, clue) for clue in each.evidence] for each in past.explanation.candidates]
 
     def _read(self, rest: str, *values: object) -> list[PastDecision]:
         return [*map(self._past, self._database.read(f"{_PAST} {rest}", [self._team, *values]))]
 
-    def _outcome(self, turn: str, member: str, verdict: str | None) -> Outcome | None:
-        if verdict:
-            return Outcome("confirmed") if verdict == member else Outcome("corrected", verdict)
-        return self._outcomes.get((turn, member))
-
     def _past(self, row: Row) -> PastDecision:
-        identity, at, member, reason, sure, agreed, doubt, candidates, packed, verdict, *rest = row
-        conversation, shadow, explained, tokens, seconds, turn = rest
+        identity, at, member, reason, sure, agreed, doubt, candidates, packed, *rest = row
+        conversation, shadow, explained, tokens, seconds, turn, can_teach = rest
         scores, excerpt = json.loads(candidates), Excerpt.unpack(packed) if packed else None
         explanation = Explanation.unpack(explained) if explained else _from_scores(scores)
+        correction = self._outcomes.corrections.get(identity)
         return PastDecision(
             id=identity,
             at=at,
@@ -185,13 +224,16 @@ class Decisions:
             doubt=doubt,
             candidates=scores,
             excerpt=excerpt,
-            verdict=verdict,
+            verdict=correction.right if correction else None,
             conversation=conversation,
             shadow=bool(shadow),
             explanation=(excerpt and excerpt.explanation) or explanation,
             tokens=tokens,
             seconds=seconds,
-            outcome=self._outcome(turn, member or FINISH, verdict),
+            outcome=self._outcomes.of(identity, turn, member or FINISH),
+            praise=self._outcomes.ratings[identity, Kind.PRAISE],
+            complaints=self._outcomes.ratings[identity, Kind.COMPLAINT],
+            can_teach=bool(can_teach),
         )
 
 

@@ -1,16 +1,18 @@
 """Reads a store that other processes are using."""
 
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from whoknows.directory.decision import Decision
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
-from whoknows.inspection.decisions import Decisions, PastDecision, Summary
+from whoknows.inspection.corrections import Effect, compare, verdicts
+from whoknows.inspection.decisions import OUTRANKING, Decisions, Origin, PastDecision, Summary
 from whoknows.inspection.findings import (
     Confusion,
     Mistake,
@@ -21,32 +23,52 @@ from whoknows.inspection.findings import (
 )
 from whoknows.inspection.listing import Listing
 from whoknows.inspection.map import DirectoryMap, draw_map
-from whoknows.inspection.outcomes import Outcomes, Sign, outcomes_of, read_entries
+from whoknows.inspection.outcomes import Correction, Outcomes
+from whoknows.inspection.review import Seen, Worth, rank
 from whoknows.inspection.tasks import Tasks
 from whoknows.members import Member
 from whoknows.queue import Delegation
+from whoknows.routing.assembly import stored_encoder
 from whoknows.routing.encoder import EncoderLike, as_encoder, can_be_found
 from whoknows.routing.no_encoder import NoEncoder
-from whoknows.store import rosters
+from whoknows.routing.replica import Replica
+from whoknows.store import pauses, rosters
+from whoknows.store.cases import Case, Cases
 from whoknows.store.database import open_database
+from whoknows.store.evidence import Learned
 from whoknows.store.journal import Journal, Period, Savings
+from whoknows.store.rosters import Profile
 from whoknows.team import Store, Team
 
 T = TypeVar("T")
 
+_TRAFFIC = 1000  # The recent turns for which a label may stand.
+_PATIENCE = 10  # Seconds, for reading all of a team's evidence.
+_MOVABLE = 500  # Those on which a correction is tried out.
 _VERSION = """SELECT epoch, sequence, (SELECT max(at) FROM decisions WHERE team = t.name) FROM teams t
     WHERE name = ?"""
+
+
+@dataclass
+class _Absent:
+    """Stands in for an encoder that is not at hand, so that the vectors which it made are still read."""
+
+    name: str
+
+    def encode(self, text: str) -> None:
+        return None
 
 
 class Inspection:
     """What a store's teams know and have decided, and how its tasks stand. Safe to share between threads.
 
-    Only `correct` and `withdraw` change anything. Every method raises `StoreError` if the store fails.
-    The argument `team` is a team's name. A search skips `offset` rows, and returns up to `limit`.
+    Only `correct`, `withdraw`, `pause` and `resume` change anything. Every method raises `StoreError` if the
+    store fails. The argument `team` is a team's name. A search skips `offset` rows, and returns up
+    to `limit`.
 
     Args:
         store: A path or a URL. By default `WHOKNOWS_STORE`, or `.whoknows/` in the working folder.
-        encoder: That of the teams to be corrected, if it is not the default.
+        encoder: That of the teams, if it is not the default. Without it, `effect` makes less of descriptions.
         read_only: Leave the store as it is, even if it is in an older format.
     """
 
@@ -71,9 +93,8 @@ class Inspection:
     def has_own_encoder(self, team: str) -> bool:
         """Whether the team was last opened with an encoder that cannot be found by its name."""
         kept = rosters.profile(self._database, team)
-        return bool(
-            kept and kept.encoder and kept.encoder != NoEncoder.name and not can_be_found(kept.encoder)
-        )
+        name = kept.encoder if kept else None
+        return name is not None and name != NoEncoder.name and not can_be_found(name)
 
     def members(self, team: str) -> list[Member]:
         """The members that a team was last opened with. Raises `UsageError` if there is no such team."""
@@ -88,7 +109,7 @@ class Inspection:
         members = self.members(team)
 
         def draw() -> DirectoryMap:
-            return draw_map(members, self._evidence(team)[0], self._decisions(team).with_excerpts())
+            return draw_map(members, self._outcomes(team).signs, self._decisions(team).with_excerpts())
 
         return self._view("map", team, (members, self._version(team)), draw)
 
@@ -173,33 +194,83 @@ class Inspection:
                 found.append(summary)
         return decisions.page(found, counts, until, offset, limit)
 
+    def origins(self, team: str, decision: PastDecision) -> list[list[Origin | None]]:
+        """When each piece of each candidate's evidence was made, and on which decision."""
+        return self._decisions(team).origins(decision, self._summaries(team))
+
+    # What a person can do about it
+
+    def review(self, team: str, count: int = 20, *, skip: Collection[str] = ()) -> list[Worth]:
+        """Up to `count` decisions whose label would teach most, apart from those with an id in `skip`.
+
+        Only those that can be judged are offered: they have an excerpt, and nobody has judged them yet.
+        """
+        cases, names = self._recent(team), {FINISH, *self._names(team)}
+        past = {each.id: each for each in self.decisions(team, len(cases))}
+        known = [(case, past[case.id]) for case in cases if case.id in past and case.member in names]
+        offered = {each.id for _, each in known if each.is_open_to_review}.difference(skip)
+        return rank([Seen.of(*pair) for pair in known], offered, count)
+
+    def effect(self, team: str, decision_id: str, instead: str) -> Effect:
+        """What `correct` would do to routing. Nothing is changed, and the errors are the same."""
+        case, names = self._open_case(team, decision_id, instead), self._names(team)
+        [past] = self.find_decisions(team, [case.id])
+        if obstacle := OUTRANKING.get(past.reason):
+            return Effect(0, 0, obstacle)
+        replica = self._replica(team)
+        replica.refresh(_PATIENCE)
+        after = replica.supposing(verdicts(case, instead, replica.profile.wording))
+        recent = self._recent(team)[:_MOVABLE]
+        with replica.directory() as before:
+            return compare(before, after, case, instead, recent, names)
+
     def correct(self, team: str, decision_id: str, *, instead: str | None = None) -> None:
         """Give `Team.feedback` on a decision: it was right, or `instead` was, which may be "FINISH".
 
+        It teaches from the decision's own features, so it needs neither an excerpt nor the encoder.
+
         Raises:
-            UsageError: The decision is gone, has no excerpt, or has been judged already.
+            UsageError: The decision is gone or too old, or has been judged already.
         """
         with self._judging:
-            past, decision = self._recall(team, decision_id)
-            if past.verdict:
-                raise UsageError(f"That decision has been judged already, in favour of {past.verdict}.")
-            chosen = past.member or FINISH
-            is_right = instead in (None, chosen)
-            with self._reopen(team) as learner:
-                learner.feedback(decision, right=is_right, instead=None if is_right else instead)
-            self._judge(team, decision_id, instead or chosen)
+            case, replica = self._open_case(team, decision_id, instead), self._replica(team)
+            records = verdicts(case, instead or case.member, replica.profile.wording)
+            learned = [Learned(record, time.time()) for record in records]
+            replica.change(lambda store: store.append(learned, replica.profile), load=False)
+
+    def corrections(self, team: str) -> list[Correction]:
+        """All that people have corrected or confirmed and not withdrawn, by any means. The latest first."""
+        return [*reversed(self._outcomes(team).corrections.values())]
 
     def withdraw(self, team: str, decision_id: str) -> None:
         """Undo all feedback on a decision, so that it can be judged again.
 
         Raises:
-            UsageError: The decision is gone, or has no excerpt.
+            UsageError: The store has neither that decision nor a correction of it.
         """
-        with self._judging:
-            _, decision = self._recall(team, decision_id)
-            with self._reopen(team) as learner:
-                learner.withdraw(decision)
-            self._judge(team, decision_id, None)
+        if decision_id not in self._outcomes(team).corrections and not self.find_decisions(
+            team, [decision_id]
+        ):
+            raise UsageError("The store has neither that decision nor a correction of it.")
+        self._replica(team).change(lambda store: store.withdraw(decision_id), load=False)
+
+    def pause(self, team: str | None = None) -> None:
+        """Have a team follow its own router in every process. With none, all do, even those made later."""
+        if team is not None:
+            self.members(team)
+        pauses.pause(self._database, team)
+
+    def resume(self, team: str | None = None) -> None:
+        """End a team's pause or, with none, every pause.
+
+        Raises:
+            UsageError: A team is named, but the whole store is paused.
+        """
+        pauses.resume(self._database, team)
+
+    def pauses(self) -> dict[str | None, float]:
+        """When each paused team was paused. None stands for the whole store."""
+        return pauses.read_pauses(self._database)
 
     # Tasks
 
@@ -252,32 +323,49 @@ class Inspection:
         view: T = known[1]
         return view
 
-    def _evidence(self, team: str) -> tuple[list[Sign], Outcomes]:
-        def read() -> tuple[list[Sign], Outcomes]:
-            return (entries := read_entries(self._database, team)), outcomes_of(entries)
-
-        return self._view("evidence", team, self._version(team)[:2], read)
+    def _outcomes(self, team: str) -> Outcomes:
+        version = self._version(team)[:2]
+        return self._view("outcomes", team, version, lambda: Outcomes.read(self._database, team))
 
     def _decisions(self, team: str) -> Decisions:
-        return Decisions(self._database, team, self._evidence(team)[1])
+        return Decisions(self._database, team, self._outcomes(team))
 
     def _summaries(self, team: str) -> list[Summary]:
         return self._view("summaries", team, self._version(team), lambda: self._decisions(team).summaries())
 
-    def _recall(self, team: str, decision_id: str) -> tuple[PastDecision, Decision]:
-        names = [member.name for member in self.members(team)]
-        past = next(iter(self.find_decisions(team, [decision_id])), None)
-        if not past or not past.excerpt:
-            raise UsageError("That decision has no excerpt, or no longer has one, so it cannot teach.")
-        return past, Decision(past.member, past.reason, past.sure, (), turn=past.excerpt.among(names))
+    def _names(self, team: str) -> list[str]:
+        return [member.name for member in self.members(team)]
 
-    def _judge(self, team: str, decision_id: str, verdict: str | None) -> None:
-        self._decisions(team).judge(decision_id, verdict)
-        with self._viewing:
-            self._views.clear()
+    def _profile(self, team: str) -> Profile:
+        if (profile := rosters.profile(self._database, team)) and profile.members:
+            return profile
+        raise UsageError(f"The store has no team named {team!r:.80}.")
 
-    def _reopen(self, team: str) -> Team:
-        # The store may hold teams of several encoders, and vectors are of use only to the one that made them.
-        stored = rosters.profile(self._database, team)
-        is_its_own = stored and self._encoder and stored.encoder in (self._encoder.name, None)
-        return Team.reopen(team, self._store, encoder=self._encoder if is_its_own else None)
+    def _recent(self, team: str) -> list[Case]:
+        cases = Cases(self._database, team, self._replica(team).encoder.name)
+        return self._view("cases", team, self._version(team), lambda: cases.latest(_TRAFFIC))
+
+    def _replica(self, team: str) -> Replica:
+        """One of the inspection's own. It reads the evidence only if it is asked to."""
+        profile = self._profile(team)
+
+        def make() -> Replica:
+            encoder = self._encoder
+            if not encoder or profile.encoder not in (encoder.name, None):
+                encoder = stored_encoder(self._database, profile)
+            if profile.encoder and profile.encoder != encoder.name:
+                encoder = _Absent(profile.encoder)
+            return Replica(self._database, profile, encoder)
+
+        return self._view("replica", team, profile.id, make)
+
+    def _open_case(self, team: str, decision_id: str, instead: str | None) -> Case:
+        """A decision that can still be judged, in favour of `instead`."""
+        if instead not in (None, FINISH, *(names := self._names(team))):
+            raise UsageError(f"{instead!r:.80} is not on the team. Its members are {names}.")
+        if earlier := self._outcomes(team).corrections.get(decision_id):
+            favour = f", in favour of {earlier.right}" if earlier.right else ""
+            raise UsageError(f"That decision has been judged already{favour}.")
+        if case := self._replica(team).case(decision_id):
+            return case
+        raise UsageError("That decision is unknown, too old or forgotten, so a correction cannot take hold.")

@@ -58,7 +58,9 @@ def assemble(
     notes: list[str],
 ) -> Router:
     replica = Replica.shared(database, replace(profile, encoder=encoder.name), encoder)
-    journal = Journal(database, profile.name, excerpts=excerpts, tolerance=profile.tolerance)
+    journal = Journal(
+        database, profile.name, excerpts=excerpts, tolerance=profile.tolerance, encoder=encoder.name
+    )
     return Router(
         replica, journal, plugins, shadow=shadow, fallback=fallback, notes=[*plugins.faults, *notes]
     )

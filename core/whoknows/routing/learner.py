@@ -76,10 +76,18 @@ def teach(turn: Turn, member: str, replica: Replica) -> None:
     replica.write([Draft.pick(turn, member, lesson, by=f"caller {member}")] * bool(turn.messages))
 
 
-def judge(turn: Turn, choice: str | None, right: bool, instead: str | None, replica: Replica) -> None:
+def judge(
+    turn: Turn, choice: str | None, right: bool, instead: str | None, replica: Replica, decision: str
+) -> None:
     verdicts = {choice or FINISH: right} | ({instead: True} if instead else {})
     drafts = [  # Each is an entry of its own, so that a person can change their mind.
-        Draft(Kind.CONFIRMATION if is_right else Kind.REJECTION, member, turn, uuid.uuid4().hex)
+        Draft(
+            Kind.CONFIRMATION if is_right else Kind.REJECTION,
+            member,
+            turn,
+            uuid.uuid4().hex,
+            decision=decision,
+        )
         for member, is_right in verdicts.items()
     ]
     replica.write(drafts * bool(turn.messages))

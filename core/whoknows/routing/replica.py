@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
@@ -31,8 +32,9 @@ from whoknows.hooks import Encoder
 from whoknows.lazy import lazy
 from whoknows.routing.batches import current_examples
 from whoknows.routing.meanings import Meanings
+from whoknows.store.cases import Case, Cases
 from whoknows.store.database import Database, T
-from whoknows.store.evidence import EvidenceStore, Learned, State
+from whoknows.store.evidence import Erased, EvidenceStore, Learned, State
 from whoknows.store.examples import Examples, ExampleStore
 from whoknows.store.forks import PerProcess, lock_held_across_forks
 from whoknows.store.journal import Journal
@@ -56,6 +58,8 @@ class Draft:
     by: str = ""
     topic: str = ""
     lesson: Lesson | None = None
+    decision: str = ""
+    """The id of the one that a verdict or a rating is about."""
 
     @classmethod
     def pick(cls, turn: Turn, member: str, lesson: Lesson, by: str = "selector") -> "Draft":
@@ -139,6 +143,7 @@ class Replica:
         self._batches: set[str] = set()
         self._read_at = self._use_noted_at = -inf
         self._read_fault: str | None = None
+        self._is_paused = False
 
     @property
     def encoder(self) -> Encoder:
@@ -147,6 +152,11 @@ class Replica:
     @property
     def is_frozen(self) -> bool:
         return self.database.read_only
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether a person has told the team to follow its own router, as of the last `refresh`."""
+        return self._is_paused
 
     @property
     def store_fault(self) -> str | None:
@@ -179,6 +189,18 @@ class Replica:
         features = self.features(request)
         with self.directory() as directory:
             return directory.assess(features, choices)
+
+    def supposing(self, records: Sequence[Record]) -> Directory:
+        """A copy of the directory that has also learned `records`."""
+        with self.directory() as directory:
+            copy, clock = deepcopy(directory), self._clock
+        _place(copy, records, clock)
+        return copy
+
+    def case(self, decision_id: str) -> Case | None:
+        """A recent decision of any process, with its features. Raises `StoreError` if the store fails."""
+        self._journal.write()
+        return Cases(self.database, self.profile.name, self.encoder.name).find(decision_id)
 
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the replies marked that the selector has taken for declines."""
@@ -252,15 +274,15 @@ class Replica:
         if learned := self._learned(drafts):
             self.change(lambda store: store.append(learned, self.profile))
 
-    def forget(self, member: str | None, conversation: str | None) -> None:
+    def forget(self, member: str | None, conversation: str | None) -> Erased:
         self.check_writable()
         key = None if conversation is None else digest(conversation)
         self._journal.write()
-        self.change(lambda store: store.forget(member, key))
+        return self.change(lambda store: store.forget(member, key))
 
-    def withdraw(self, turn: Turn) -> None:
+    def withdraw(self, decision_id: str) -> None:
         self.check_writable()
-        self.change(lambda store: store.withdraw(turn.id))
+        self.change(lambda store: store.withdraw(decision_id))
 
     def change(self, write: Callable[[EvidenceStore], T], *, load: bool = True) -> T:
         """Make a write on this thread, after all that waits. With `load`, the directory then shows it."""
@@ -306,7 +328,7 @@ class Replica:
             self._rebuild(news, news.examples)
         else:  # The directory was dropped while these additions to it were being read.
             return
-        self._read_at = news.asked_at
+        self._read_at, self._is_paused = news.asked_at, news.state.is_paused
         if news.state.epoch is None and not self.is_frozen:
             self._owner.writer.add(self._restore_roster, [self.profile])
 
@@ -342,15 +364,7 @@ class Replica:
         return Directory(self.profile.wording, priors)
 
     def _apply(self, directory: Directory, learned: Sequence[Learned]) -> None:
-        """With the places that the store will give them, unless another process writes first."""
-        placed = []
-        for record, _ in learned:
-            if not directory.has(record.entry):
-                series = record.entry.series
-                self._clock = clock = self._clock.after(series)
-                entry = replace(record.entry, sequence=clock.sequence, place=clock.counts[series])
-                placed.append(replace(record, entry=entry))
-        directory.learn(placed, self._clock)
+        self._clock = _place(directory, [record for record, _ in learned], self._clock)
 
     def _learned(self, drafts: Sequence[Draft]) -> list[Learned]:
         """Those of `drafts` that are new and count."""
@@ -367,7 +381,9 @@ class Replica:
             if draft.kind is not Kind.CLAIM or (draft.turn.id, draft.member) in backed:
                 features = self._meanings.features_to_keep(draft.request)
                 entry = replace(draft.entry, wording=self.profile.wording.id)
-                record = Record(entry, digest(draft.turn.conversation), features, draft.lesson)
+                record = Record(
+                    entry, digest(draft.turn.conversation), features, draft.lesson, draft.decision
+                )
                 learned.append(Learned(record, time.time()))
         return learned
 
@@ -433,3 +449,16 @@ class Replica:
 
     def _restore_roster(self, _: list[Profile]) -> None:
         self.database.write(lambda tx: enrol_if_missing(tx, self.profile), sync=False)
+
+
+def _place(directory: Directory, records: Sequence[Record], clock: Clock) -> Clock:
+    """Learn `records`, with the places that the store will give them unless another process writes first."""
+    placed = []
+    for record in records:
+        if not directory.has(record.entry):
+            series = record.entry.series
+            clock = clock.after(series)
+            entry = replace(record.entry, sequence=clock.sequence, place=clock.counts[series])
+            placed.append(replace(record, entry=entry))
+    directory.learn(placed, clock)
+    return clock

@@ -194,6 +194,7 @@ class Router:
                 agreed=agreed,
                 alone=alone,
                 pick=pick,
+                features=situation.assessment.features if situation.assessment else None,
             )
         self.plugins.emit(
             "decision",

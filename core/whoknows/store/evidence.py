@@ -13,9 +13,11 @@ from whoknows.fold.weights import Clock
 from whoknows.store.database import Database, Transaction
 from whoknows.store.encoding import pack_features, pack_lesson, unpack_features, unpack_lesson
 from whoknows.store.erasures import erasures_since, record_erasure
+from whoknows.store.pauses import IS_PAUSED
 from whoknows.store.rosters import Profile, add_wording, enrol_if_missing
 
 _ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place"
+_IS_VERDICT = "kind IN ('confirmation', 'rejection')"
 _COUNTS = "picks, verdicts, sequence - picks - verdicts"
 _TOO_OLD = """place < CASE WHEN kind = 'pick' AND left_by = '' THEN CAST(? AS BIGINT)
     WHEN kind IN ('confirmation', 'rejection') THEN CAST(? AS BIGINT)
@@ -36,12 +38,27 @@ class State:
     clock: Clock = field(default_factory=Clock)
     profile: str = ""
     opened_at: float = 0
+    is_paused: bool = False
 
     def continues(self, earlier: "State | None") -> bool:
         """Whether nothing but additions lie between `earlier` and this."""
         if earlier is None:
             return False
         return self.epoch == earlier.epoch and self.clock.sequence >= earlier.clock.sequence
+
+
+@dataclass(frozen=True, slots=True)
+class Erased:
+    """How much `forget` has removed."""
+
+    evidence: int
+    """Picks, corrections, ratings and the like."""
+    decisions: int
+
+    def __str__(self) -> str:
+        pieces = "piece" if self.evidence == 1 else "pieces"
+        decisions = "decision" if self.decisions == 1 else "decisions"
+        return f"{self.evidence:,} {pieces} of evidence and {self.decisions:,} {decisions}"
 
 
 class Learned(NamedTuple):
@@ -56,9 +73,9 @@ class EvidenceStore:
         self._database, self._team, self._encoder = database, team, encoder
 
     def state(self) -> State:
-        query = f"SELECT epoch, profile, opened_at, {_COUNTS} FROM teams WHERE name = ?"
-        for epoch, profile, opened_at, *counts in self._database.read(query, [self._team]):
-            return State(epoch, Clock(tuple(counts)), profile, opened_at or 0)
+        query = f"SELECT epoch, profile, opened_at, {IS_PAUSED}, {_COUNTS} FROM teams WHERE name = ?"
+        for epoch, profile, opened_at, is_paused, *counts in self._database.read(query, [self._team] * 2):
+            return State(epoch, Clock(tuple(counts)), profile, opened_at or 0, bool(is_paused))
         return State()
 
     def has_vectors(self) -> bool:
@@ -101,7 +118,7 @@ class EvidenceStore:
             for record, at in learned:
                 if any(each.covers(at, record.conversation, record.entry.member) for each in erasures):
                     self._new_epoch(tx)  # The replica that made it has counted it.
-                elif self._insert(tx, record, after := clock.after(record.entry.series)):
+                elif self._insert(tx, record, at, after := clock.after(record.entry.series)):
                     clock = after
             tx.execute_many(
                 "UPDATE teams SET sequence = ?, picks = ?, verdicts = ?, opened_at = ? WHERE name = ?",
@@ -132,43 +149,50 @@ class EvidenceStore:
 
         self._database.write(work)
 
-    def forget(self, member: str | None, conversation: str | None) -> None:
+    def forget(self, member: str | None, conversation: str | None) -> Erased:
         given = {"member": member, "conversation": conversation}
         matches = {column: value for column, value in given.items() if value is not None}
         condition = " AND ".join(["team = ?", *(f"{column} = ?" for column in matches)])
         values = [self._team, *matches.values()]
 
-        def work(tx: Transaction) -> None:
+        def work(tx: Transaction) -> Erased:
             self._new_epoch(tx)
             record_erasure(tx, self._team, conversation, member)
+            [(evidence,)] = tx.execute(f"SELECT count(*) FROM entries WHERE {condition}", values)
+            [(decisions,)] = tx.execute(f"SELECT count(*) FROM decisions WHERE {condition}", values)
             self._delete(tx, condition, values)
             tx.execute(f"DELETE FROM decisions WHERE {condition}", values)
             if not matches:
                 tx.execute("UPDATE teams SET imported_risks = '[]' WHERE name = ?", [self._team])
             if member is not None:  # Its words may be in the excerpt of a turn that went to anyone.
                 tx.execute("UPDATE decisions SET excerpt = NULL WHERE team = ?", [self._team])
+            return Erased(evidence, decisions)
 
-        self._database.write(work, erases=True)
+        return self._database.write(work, erases=True)
 
-    def withdraw(self, turn: str) -> None:
+    def withdraw(self, decision: str) -> None:
+        """A verdict from before format 3 may name no decision, and then goes by its turn."""
+
         def work(tx: Transaction) -> None:
             self._new_epoch(tx)
-            self._delete(tx, "turn = ? AND kind IN ('confirmation', 'rejection')", [turn])
+            self._delete(tx, f"coalesce(nullif(decision, ''), turn) = ? AND {_IS_VERDICT}", [decision])
 
         self._database.write(work)
 
     def _new_epoch(self, tx: Transaction) -> None:
         tx.execute("UPDATE teams SET epoch = epoch + 1 WHERE name = ?", [self._team])
 
-    def _insert(self, tx: Transaction, record: Record, at: Clock) -> bool:
+    def _insert(self, tx: Transaction, record: Record, at: float, clock: Clock) -> bool:
         entry, (shape, tag, vectors) = record.entry, pack_features(record.features, self._encoder)
         is_new = tx.execute(
-            f"INSERT INTO entries (team, {_ENTRY}, conversation, lesson, cues) VALUES (?{', ?' * 12}) "
+            f"INSERT INTO entries (team, {_ENTRY}, conversation, lesson, cues, decision, at) "
+            f"VALUES (?{', ?' * 14}) "
             "ON CONFLICT DO NOTHING RETURNING 1",
             [
                 *(self._team, entry.id, entry.kind.value, entry.member, entry.by, entry.turn, entry.request),
-                *(entry.wording, at.sequence, at.counts[entry.series], record.conversation),
+                *(entry.wording, clock.sequence, clock.counts[entry.series], record.conversation),
                 *pack_lesson(record.lesson, tag),
+                *(record.decision, at),
             ],
         )
         if is_new:

@@ -3,13 +3,16 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple, Self
 
+from whoknows.directory.assessment import Clue
 from whoknows.directory.decision import Candidate, Decision, Reason
 from whoknows.fold.transcript import clip
 
 _CANDIDATES = 12
 _CHARACTERS = 300
+_TURN_DIGITS = 10
 _WITHHELD = "a plugin's reason"
 _BUILT_IN_BIDS = frozenset({"addressed", "dissent", "quiet", "salience", "unanswered"})
 _VETO = re.compile(r"(vetoed by .*?): .*", re.DOTALL)
@@ -20,6 +23,12 @@ class PastClue(NamedTuple):
     """The traces on one earlier request, such as "pick+confirmation"."""
     similarity: float
     is_against: bool
+    turn: str = ""
+    """The start of that request's turn id, by which its evidence is found."""
+
+    @classmethod
+    def of(cls, clue: Clue) -> Self:
+        return cls("+".join(clue.kinds), round(clue.similarity, 2), clue.weight < 0, clue.turn[:_TURN_DIGITS])
 
 
 class PastCandidate(NamedTuple):
@@ -57,9 +66,7 @@ class Explanation:
                 each.name,
                 round(each.score, 3),
                 excluded and clip(excluded, _CHARACTERS),
-                tuple(
-                    PastClue("+".join(c.kinds), round(c.similarity, 2), c.weight < 0) for c in each.evidence
-                ),
+                tuple(map(PastClue.of, each.evidence)),
                 tuple(_WITHHELD if b.reason in withheld else clip(b.reason, _CHARACTERS) for b in each.bids),
             )
 
@@ -75,7 +82,7 @@ class Explanation:
         notes, others, candidates = json.loads(packed)
         return cls(
             tuple(
-                PastCandidate(name, score, excluded, tuple(map(PastClue._make, evidence)), tuple(bids))
+                PastCandidate(name, score, excluded, tuple(starmap(PastClue, evidence)), tuple(bids))
                 for name, score, excluded, evidence, bids in candidates
             ),
             others,

@@ -1,7 +1,6 @@
 """A team's latest decisions: what it has saved, and how risky its turns have been."""
 
 import json
-import secrets
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,14 +9,17 @@ from math import sqrt
 from typing import Any, NamedTuple
 
 from whoknows.directory.decision import Cost, Decision
+from whoknows.directory.features import Features
 from whoknows.errors import StoreError
 from whoknows.store.database import Database, Row, Transaction
+from whoknows.store.encoding import pack_features
 from whoknows.store.erasures import Erasure, erasures_since
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation
 from whoknows.store.forks import lock_held_across_forks
 
 _KEPT = 10_000
+_FEATURES_KEPT = 5000  # About 4 kB each.
 _EXCERPTS_KEPT = 500
 _SCORES_KEPT = 5
 _PATIENCE_AT_CLOSE = 2
@@ -160,6 +162,10 @@ class _Recorder:
                 f"UPDATE decisions SET excerpt = NULL WHERE excerpt IS NOT NULL AND {_OLDER}",
                 [(self._team, self._team, _EXCERPTS_KEPT - 1)],
             )
+            tx.execute_many(
+                f"UPDATE decisions SET shape = NULL, vectors = NULL WHERE shape IS NOT NULL AND {_OLDER}",
+                [(self._team, self._team, _FEATURES_KEPT - 1)],
+            )
 
         self._database.write(work, sync=False)
 
@@ -174,9 +180,16 @@ class Journal:
     """The store's writer takes decisions in batches, so that none waits. Making a journal reads nothing."""
 
     def __init__(
-        self, database: Database, team: str, *, excerpts: bool = False, tolerance: float | None = None
+        self,
+        database: Database,
+        team: str,
+        *,
+        excerpts: bool = False,
+        tolerance: float | None = None,
+        encoder: str = "",
     ) -> None:
         self._database, self._team, self._excerpts, self._tolerance = database, team, excerpts, tolerance
+        self._encoder = encoder
         key = "recorder", team, database.read_only
         self._recorder = database.owner.part(key, lambda: _Recorder(database, team))
 
@@ -193,19 +206,22 @@ class Journal:
         agreed: bool | None,
         alone: str | None = None,
         pick: str | None = None,
+        features: Features | None = None,
     ) -> Estimate:
         """Add a turn, and return what it saved or, in shadow mode, would have. This never waits.
 
         `cost` is None if no selector was asked. `agreed` says whether it bore out a sure decision, and
-        `alone` whom that decision had chosen. `pick` is whom the selector named.
+        `alone` whom that decision had chosen. `pick` is whom the selector named. With its
+        `features`, the turn can be corrected or rated later.
         """
         best = decision.candidates[:_SCORES_KEPT]
         scores = {each.name: None if each.excluded else round(each.score, 3) for each in best}
         turn, spent = decision.turn, cost or Cost()
         excerpt = Excerpt.of(decision) if self._excerpts else None
+        shape, encoder, vectors = pack_features(features, self._encoder) if features else (None, None, None)
         row = {
             "team": self._team,
-            "id": secrets.token_hex(8),
+            "id": decision.id,
             "at": time.time(),
             "conversation": conversation,
             "turn": turn and turn.id,
@@ -227,6 +243,9 @@ class Journal:
             "seconds": spent.seconds,
             "alone": alone,
             "pick": pick,
+            "shape": shape,
+            "encoder": encoder,
+            "vectors": vectors,
         }
         self._database.owner.writer.add(self._recorder.write, [row])
         usual = self._recorder.count(spent)

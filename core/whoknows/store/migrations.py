@@ -13,6 +13,7 @@ VERSIONS: list[tuple[str, ...]] = [
         "store_3.sql",
         "postgres_3.sql",
         "queue_3.sql",
+        "review_3.sql",
         # One script a line.
     ),
 ]

@@ -50,6 +50,8 @@ class _Entry(NamedTuple):
     wording: str
     lesson: str | None
     cues: bytes | None
+    decision: str = ""
+    at: float | None = None
 
 
 class _Request(NamedTuple):
@@ -138,8 +140,3 @@ def restore(tx: Transaction, team: str, snapshot: Snapshot) -> None:
     tx.execute(
         "DELETE FROM examples WHERE team = ? AND texts IS NULL", [team]
     )  # Nobody is writing them here.
-    tx.execute(
-        """UPDATE decisions SET verdict = NULL WHERE team = ? AND verdict IS NOT NULL AND turn NOT IN
-           (SELECT turn FROM entries WHERE team = ? AND kind IN ('confirmation', 'rejection'))""",
-        [team, team],
-    )

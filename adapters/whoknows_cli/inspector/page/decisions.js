@@ -1,14 +1,14 @@
 // A team's decisions, the reasons for each, and a person's verdict on one.
 
 import * as address from "./address.js";
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { TRACES } from "./directory.js";
 import { badge, clipped, code, count, duration, facts, h, link, meter, note, percent } from "./dom.js";
 import { quoted, section, select, time } from "./dom.js";
 import * as list from "./list.js";
 import * as panel from "./panel.js";
 
-const FINISH = "FINISH";
+export const FINISH = "FINISH";
 const REASONS = {
   directory: "The directory was sure, so no selector was needed.",
   selector: "The directory was unsure, so the selector chose.",
@@ -26,8 +26,8 @@ const AFTERWARDS = ["close_call", "overruled", "declined", "corrected", "confirm
 
 export const needsTeam = true;
 
-export const load = (get, { store, team, text, member, other, kind }) =>
-  list.load(get, "decisions", { store, team, text, member, other, kind });
+export const load = (read, { store, team, text, member, other, kind }) =>
+  list.load(read, "decisions", { store, team, text, member, other, kind });
 
 export function draw(listing, { text, member, other, kind }) {
   const { counts, members } = listing;
@@ -67,7 +67,7 @@ function row({ at, reason, candidates, gist, outcome, agreed, member }) {
   ];
 }
 
-export const loadOpen = (get, { store, team, open }) => get("decision", { store, team, decision: open });
+export const loadOpen = (read, { store, team, open }) => read("decision", { store, team, decision: open });
 
 export function drawOpen(decision, { members }, at, state) {
   const { reason, agreed, doubt, excerpt, explanation, outcome, tokens, seconds, conversation } = decision;
@@ -83,12 +83,13 @@ export function drawOpen(decision, { members }, at, state) {
         Doubt: doubt && quoted(doubt),
         Check: agreed !== null && (agreed ? "The selector agreed." : "The selector chose otherwise."),
         "Selector took": cost,
+        Ratings: ratings(decision),
         Conversation: [code(quoted(decision.conversationId ?? conversation.slice(0, 12))), " ", whole],
         Afterwards: outcome && afterwards(outcome),
       }),
       excerpt.length && [h("h3", {}, "End of the conversation"), excerpt.map(message)],
       h("h3", {}, "Candidates"),
-      h("ul.scores", {}, explanation.candidates.map(candidate)),
+      h("ul.scores", {}, explanation.candidates.map(candidate(decision.origins))),
       explanation.candidates.some(([, , , evidence]) => evidence.length) &&
         note("Under each name is what happened on the earlier requests that are most like this one."),
       explanation.others && note(`And ${count(explanation.others, "other")}, with lower scores.`),
@@ -96,14 +97,19 @@ export function drawOpen(decision, { members }, at, state) {
       explanation.notes.map((text) => clipped("p.remark", text)),
       !excerpt.length &&
         note(
-          "This decision has no excerpt, so it cannot be corrected here. A team that is made with ",
+          "This decision has no excerpt. A team that is made with ",
           code("excerpts=True"),
           " keeps one for each of its latest 500 decisions.",
         ),
+      !decision.can_teach && note("What a correction would learn from is not kept for this decision."),
     ],
-    actions: excerpt.length && judging(decision, members, at, state),
+    actions: (decision.can_teach || isJudged(decision)) && judging(decision, members, at, state),
   };
 }
+
+export const isJudged = ({ outcome }) => Boolean(outcome) && outcome[0] !== "declined";
+const ratings = ({ praise, complaints }) =>
+  [praise && `${praise} good`, complaints && `${complaints} poor`].filter(Boolean).join(", ");
 
 function afterwards([kind, instead]) {
   if (kind === "confirmed") return "It was confirmed as right.";
@@ -112,7 +118,7 @@ function afterwards([kind, instead]) {
   return ["It was marked as wrong", instead && [", in favour of ", quoted(instead)], "."];
 }
 
-const message = ({ by, text, calls }) =>
+export const message = ({ by, text, calls }) =>
   h(
     "blockquote",
     {},
@@ -121,44 +127,69 @@ const message = ({ by, text, calls }) =>
     calls.length && h("p", {}, "Calls ", code(quoted(calls.join(", ")))),
   );
 
-function candidate([name, score, excluded, evidence, bids]) {
-  const traces = (kinds) => kinds.split("+").map((kind) => (TRACES[kind] ?? kind).toLowerCase());
-  const clue = ([kinds, similarity, isAgainst]) =>
-    `${isAgainst ? "Against" : "For"}: ${traces(kinds).join(", ")} (similarity ${similarity.toFixed(2)})`;
-  const reasons = [
-    excluded && `Not eligible: ${excluded}`,
-    ...evidence.map(clue),
-    ...bids.map((bid) => `Bid: ${bid}`),
-  ];
+function clue([kinds, similarity, isAgainst], origin) {
+  const traces = kinds.split("+").map((kind) => (TRACES[kind] ?? kind).toLowerCase());
+  const [at, decision] = origin ?? [];
   return h(
-    "li",
+    "small",
     {},
-    quoted(name),
-    meter(excluded ? 0 : score),
-    h("span.number", {}, excluded ? "–" : percent(score)),
-    reasons.map((reason) => reason && clipped("small", reason)),
+    `${isAgainst ? "Against" : "For"}: ${traces.join(", ")} (similarity ${similarity.toFixed(2)})`,
+    at && [", ", decision ? link(address.changed({ open: decision }), time(at)) : time(at)],
   );
 }
 
+/** `origins` has a list for each candidate, with when each piece of evidence was made, and on which decision. */
+const candidate =
+  (origins) =>
+  ([name, score, excluded, evidence, bids], place) =>
+    h(
+      "li",
+      {},
+      quoted(name),
+      meter(excluded ? 0 : score),
+      h("span.number", {}, excluded ? "–" : percent(score)),
+      excluded && clipped("small", `Not eligible: ${excluded}`),
+      evidence.map((each, rank) => clue(each, origins[place][rank])),
+      bids.map((bid) => clipped("small", `Bid: ${bid}`)),
+    );
+
+export const nameOf = (name) => (name === FINISH ? "Nobody: FINISH" : name);
+
+/** What a correction does to routing. `verb` is "would move" or "moves". */
+export function describeEffect({ moved, among, obstacle }, verb) {
+  if (obstacle) return h("b", {}, "It cannot take hold: ", quoted(obstacle), ".");
+  return `It ${verb} this request, and ${moved.toLocaleString()} of the ${count(among, "other recent turn")}.`;
+}
+
 /** One choice and one button, which says what it will do, so that the two cannot disagree. */
-function judging({ id, member, outcome }, members, { store, team }, { choice }) {
-  const send = (verb, more) => () =>
-    post(`decision/${verb}`, { store: Number(store), team, decision: id, ...more }).then(() => ({
-      choice: "",
-    }));
-  if (outcome && outcome[0] !== "declined") {
-    const verdict = outcome[0] === "confirmed" ? "confirmation" : "correction";
-    return panel.action("button", `Undo the ${verdict}`, send("withdraw"));
+function judging(decision, members, { store, team }, { choice, effect, saved }) {
+  const which = { store: Number(store), team, decision: decision.id };
+  if (isJudged(decision)) {
+    const verdict = decision.outcome[0] === "confirmed" ? "confirmation" : "correction";
+    const undo = () => post("decision/withdraw", which).then(() => ({ saved: null }));
+    return [
+      saved && h("p.question", {}, "Saved. ", describeEffect(saved, "moves")),
+      panel.action("button", `Undo the ${verdict}`, undo),
+    ];
   }
-  const chosen = member ?? FINISH;
-  const label = (name) =>
-    (name === FINISH ? "Nobody: FINISH" : name) + (name === chosen ? " (it was right)" : "");
+  const chosen = decision.member ?? FINISH;
+  const label = (name) => nameOf(name) + (name === chosen ? " (it was right)" : "");
   const options = [...new Set([chosen, ...members, FINISH])].map((name) => [name, label(name)]);
-  const oninput = ({ target }) => panel.remember({ choice: target.value, error: null });
+  async function oninput({ target: { value: instead } }) {
+    const remember = panel.remember({ choice: instead, effect: null, error: null });
+    if (!instead || instead === chosen) return;
+    const foreseen = await get("decision/effect", { ...which, instead }).catch((error) => error);
+    if (foreseen instanceof Error) remember({ error: foreseen.message });
+    else remember({ effect: foreseen });
+  }
+  const save = () =>
+    post("decision/correct", { ...which, instead: choice }).then((saved) => ({ choice: "", saved }));
   const question = "Who should have acted?";
   const verb = !choice ? "Save" : choice === chosen ? "Confirm" : "Save correction";
+  const foresight = effect ? describeEffect(effect, "would move") : "Working out what it would move…";
   return [
+    verb === "Save correction" && h("p.question", { role: "status" }, foresight),
     select({ "aria-label": question, oninput }, [["", question], ...options], choice),
-    panel.action("button.primary", verb, send("correct", { instead: choice }), { enabled: Boolean(choice) }),
+    panel.action("button.primary", verb, save, { enabled: Boolean(choice) }),
   ];
 }

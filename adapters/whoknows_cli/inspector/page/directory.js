@@ -15,6 +15,8 @@ export const TRACES = {
   citation: "Cited by a colleague",
   objection: "Failed or was disputed",
   rejection: "Marked as wrong",
+  praise: "Rated well",
+  complaint: "Rated poorly",
   deferral: "Declined",
 };
 

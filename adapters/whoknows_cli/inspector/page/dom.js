@@ -1,6 +1,6 @@
 // Builds the page from values. A string only ever becomes a text node or an attribute.
 
-const EVENTS = ["onclick", "oninput"];
+const EVENTS = ["onclick", "oninput", "onfocus", "onpointerenter"];
 
 /** An element. In `traits`, a name that starts with "--" is a CSS variable, and false leaves one out. */
 export function h(selector, traits = {}, ...children) {

@@ -37,10 +37,7 @@ const FAILURES = {
     "Nobody approved the task in time, or a plugin that approves work raised an error.",
     "Retry to ask for approval again.",
   ],
-  approval_denied: [
-    "A person or a plugin denied the task.",
-    "That is final. The source must ask anew.",
-  ],
+  approval_denied: ["A person or a plugin denied the task.", "That is final. The source must ask anew."],
   cancelled: ["The task was cancelled.", "Retry if it is still wanted."],
   result_too_large: [
     "The target did the work, but its result was too long to keep.",
@@ -50,10 +47,7 @@ const FAILURES = {
     "The request was longer than the receiving queue allows.",
     "Send a shorter one, or raise that queue's size limit and retry.",
   ],
-  too_many: [
-    "Too many tasks were waiting for the target.",
-    "Retry once the line is shorter.",
-  ],
+  too_many: ["Too many tasks were waiting for the target.", "Retry once the line is shorter."],
   no_target: ["A plugin vetoed the target.", "Retry once the plugin allows it."],
 };
 

@@ -3,11 +3,11 @@
 import * as address from "./address.js";
 import { code, empty, h, link, quoted, section, select, update } from "./dom.js";
 
-const TABS = { overview: "Overview", decisions: "Decisions", tasks: "Tasks" };
+const TABS = { overview: "Overview", decisions: "Decisions", review: "Review", tasks: "Tasks" };
 
 export function drawHeader(at, { teams, held }) {
   const waiting =
-    held && h("span.badge", { "data-word": "awaiting_approval" }, `${held.toLocaleString()} to approve`);
+    held && h("span.badge", { "data-word": "awaiting_approval" }, held.toLocaleString(), h("span", {}, " to approve"));
   const tab = ([view, label]) =>
     h(
       "a",

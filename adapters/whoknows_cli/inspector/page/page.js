@@ -3,11 +3,13 @@
 import * as address from "./address.js";
 import * as api from "./api.js";
 import * as decisions from "./decisions.js";
-import { empty, update } from "./dom.js";
+import { empty, h, update } from "./dom.js";
 import * as frame from "./frame.js";
 import * as list from "./list.js";
 import * as overview from "./overview.js";
 import * as panel from "./panel.js";
+import * as pause from "./pause.js";
+import * as review from "./review.js";
 import * as status from "./status.js";
 import * as tasks from "./tasks.js";
 
@@ -15,7 +17,7 @@ const PAUSE = 1000;
 const TYPING = 150;
 
 /** Each has `load` and `draw`, and `drawOpen` for the panel, with `loadOpen` if that needs more. */
-const VIEWS = new Map(Object.entries({ overview, decisions, tasks }));
+const VIEWS = new Map(Object.entries({ overview, decisions, review, tasks }));
 
 const main = document.querySelector("main");
 let round = new AbortController();
@@ -38,9 +40,11 @@ async function refresh(get) {
   const stores = await get("stores");
   const at = locate(stores);
   const [view, store] = [VIEWS.get(at.view), stores[at.store]];
+  const hasTeam = view.needsTeam && store.teams.includes(at.team);
   const show = (data, draw) => {
-    const key = JSON.stringify([at, stores, data]);
-    if (key !== lastDrawn) update(main, frame.drawStore(at, stores), draw());
+    const key = JSON.stringify([at, stores, data, pause.fault]);
+    const top = h("div.place", {}, frame.drawStore(at, stores), hasTeam && pause.drawSwitch(at, store));
+    if (key !== lastDrawn) update(main, top, hasTeam && pause.drawNotice(at, store), draw());
     lastDrawn = key;
   };
   if (store.state === "failed") {
@@ -48,7 +52,7 @@ async function refresh(get) {
     throw new Error(store.error);
   }
   frame.drawHeader(at, store);
-  if (store.state !== "open" || (view.needsTeam && !store.teams.includes(at.team))) {
+  if (store.state !== "open" || (view.needsTeam && !hasTeam)) {
     show(null, () => (store.state === "open" ? frame.drawNoTeam(at) : frame.drawNoStore(store)));
     list.forget();
     panel.turnTo(null);

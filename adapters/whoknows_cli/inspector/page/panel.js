@@ -32,9 +32,11 @@ export function warn(text) {
   redraw();
 }
 
+/** Returns a function that remembers more, unless the person has done something else by then. */
 export function remember(changes) {
-  Object.assign(state, changes);
+  const own = Object.assign(state, changes, { latest: changes });
   redraw();
+  return (more) => own === state && own.latest === changes && remember(more);
 }
 
 function redraw() {

@@ -1,0 +1,109 @@
+"""`whoknows pause`, `resume`, `corrections` and `forget`: for the person who runs a team."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from whoknows import Team, UsageError
+from whoknows.adapting import NoEncoder
+from whoknows_cli.commands.terminal import Store, existing_stores, harmless, plain_errors
+
+if TYPE_CHECKING:
+    from whoknows.inspection import Correction, Inspection
+
+Name = Annotated[str | None, typer.Option(show_default="every team", help="Only the team with this name.")]
+
+
+def pause(name: Name = None, store: Store = None) -> None:
+    """Have every process follow its own router on every turn, from within a second and until `resume`."""
+    with _opened(store, name) as (inspection, _):
+        inspection.pause(name)
+        typer.echo(harmless(f"Paused {name or 'every team'} in {inspection.name}."))
+
+
+def resume(name: Name = None, store: Store = None) -> None:
+    """Let whoknows decide its sure turns again."""
+    with _opened(store, name) as (inspection, _):
+        paused = inspection.pauses()
+        inspection.resume(name)
+    for team in paused if name is None else paused.keys() & {name}:
+        typer.echo(harmless(f"Resumed {team or 'every team'}, paused since {_when(paused[team])}."))
+    if not paused or name not in (None, *paused):
+        typer.echo(harmless(f"{name} was not paused." if name else "No team was paused."))
+
+
+def corrections(
+    name: Name = None,
+    withdraw: Annotated[str | None, typer.Option(metavar="ID", help="Undo the one with this id.")] = None,
+    store: Store = None,
+) -> None:
+    """List the corrections and confirmations that people have made, the latest first, or withdraw one."""
+    with _opened(store, name) as (inspection, teams):
+        found = [(team, each) for team in teams for each in inspection.corrections(team)]
+        if withdraw is not None:
+            found = [(team, each) for team, each in found if each.id == withdraw]
+            if not found:
+                raise UsageError(f"No correction has the id {withdraw!r}. `whoknows corrections` lists them.")
+            for team, each in found:
+                inspection.withdraw(team, each.id)
+    for team, each in sorted(found, key=lambda pair: pair[1].at or 0, reverse=True):
+        line = f"{each.id}  {_when(each.at)}  {team}: {_verdict(each)}"
+        typer.echo(harmless(f"Withdrew {line}" if withdraw else line))
+    if not found:
+        typer.echo("Nobody has corrected or confirmed a decision.")
+
+
+def forget(
+    conversation: Annotated[str | None, typer.Option(help="The id that your program gave it.")] = None,
+    member: Annotated[str | None, typer.Option(help="The evidence about this member.")] = None,
+    everything: Annotated[bool, typer.Option("--everything", help="All of the team in --name.")] = False,
+    name: Name = None,
+    store: Store = None,
+) -> None:
+    """Erase a conversation, a member's evidence or all that a team has learned. This cannot be undone."""
+    given = {"conversation": conversation, "member": member}
+    what: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    with _opened(store, name) as (_, teams):
+        if bool(what) == everything or (everything and not name):
+            raise UsageError("Say what to forget: --conversation, --member, or --everything with --name.")
+        is_known = everything
+        for each in teams:
+            with Team.reopen(each, store, encoder=NoEncoder()) as team:
+                erased = team.forget(**what)
+            if erased.evidence or erased.decisions or everything:
+                is_known = True
+                typer.echo(harmless(f"{each}: erased {erased}."))
+        if not is_known:
+            sought = " and ".join(f"the {key} {value!r}" for key, value in what.items())
+            raise UsageError(f"Nothing was erased: {name or 'the store'} holds nothing of {sought}.")
+
+
+@contextmanager
+def _opened(store: str | None, name: str | None) -> Iterator[tuple["Inspection", list[str]]]:
+    """The store, and the teams that are meant. A slip in either must not pass for success."""
+    from whoknows.inspection import Inspection  # It loads numpy, which most commands can do without.
+
+    with plain_errors():
+        existing_stores(store or ".whoknows/store.db")
+        with closing(Inspection(store)) as inspection:
+            teams = inspection.teams()
+            if not teams:
+                raise UsageError(f"No team has used {inspection.name}. Is it the store that you meant?")
+            if name is not None and name not in teams:
+                raise UsageError(f"The store has no team named {name!r}. It has {teams[:20]}.")
+            yield inspection, teams if name is None else [name]
+
+
+def _when(at: float | None) -> str:
+    return f"{datetime.fromtimestamp(at).astimezone():%Y-%m-%d %H:%M:%S %Z}" if at else "time unknown"
+
+
+def _verdict(correction: "Correction") -> str:
+    if not correction.wrong:
+        return f"{correction.right} was right"
+    if not correction.right:
+        return f"{correction.wrong} was wrong"
+    return f"{correction.wrong} was wrong, and {correction.right} should have acted"

@@ -1,0 +1,67 @@
+"""What a person's verdict on a stored decision teaches, and what that moves. Nothing here does I/O."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from whoknows.directory.directory import Directory
+from whoknows.directory.table import Record
+from whoknows.directory.wording import Wording
+from whoknows.fold.names import FINISH
+from whoknows.fold.traces import Entry, Kind
+from whoknows.fold.turn import Form
+from whoknows.inspection.review import similarity
+from whoknows.store.cases import Case
+
+_UNMOVED = 40  # turns in a row, the most alike first, after which the rest are taken to stay too
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    """What a correction does to routing."""
+
+    moved: int
+    """How many other recent turns the directory would give to somebody else because of it."""
+    among: int
+    """How many were looked at."""
+    obstacle: str | None = None
+    """Why the corrected request itself would still not go to the member who was named."""
+
+
+def verdicts(case: Case, right: str, wording: Wording) -> list[Record]:
+    """The evidence that `right` should have acted. It may be the member who did."""
+
+    def record(kind: Kind, member: str) -> Record:
+        entry = Entry(uuid.uuid4().hex, kind, member, "", case.turn, case.turn, wording.id)
+        return Record(entry, case.conversation, case.features, decision=case.id)
+
+    confirmation = record(Kind.CONFIRMATION, right)
+    return [confirmation] if right == case.member else [record(Kind.REJECTION, case.member), confirmation]
+
+
+def compare(
+    before: Directory,
+    after: Directory,
+    case: Case,
+    right: str,
+    recent: Sequence[Case],
+    members: Sequence[str],
+) -> Effect:
+    """`after` has learned that `right` should have acted in `case`, and `before` has not."""
+
+    def leader(directory: Directory, turn: Case) -> str:
+        may_finish = FINISH in (turn.member, right) or turn.features.form is not Form.USER
+        return directory.assess(turn.features, [*members, FINISH] if may_finish else members).leader
+
+    others = [turn for turn in recent if turn.id != case.id]
+    [likeness] = similarity([case.features], [turn.features for turn in others])
+    moved = unmoved = 0
+    for place in (-likeness).argsort():
+        turn = others[place]
+        if turn.member != right and leader(after, turn) == right != leader(before, turn):
+            moved, unmoved = moved + 1, 0
+        elif (unmoved := unmoved + 1) == _UNMOVED:
+            break
+    winner = leader(after, case)
+    obstacle = None if winner == right else f"other evidence still gives this request to {winner}"
+    return Effect(moved, len(others), obstacle)
