@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from postgres_server import run_sql
+from postgres_server import find_program, run_sql
 from stores import eventually
 from whoknows.errors import StoreError
 from whoknows.queue import SourceTurn, Target
@@ -284,3 +284,32 @@ def test_a_machine_with_a_wrong_clock_cannot_end_anothers_lease(open_queue, work
         open_queue().recover()
     worker.go.set()
     assert result(queue, held) == "hold"
+
+
+@postgres_only
+@pytest.mark.parametrize("worker_stays_up", [False, True])
+def test_a_restored_backup_runs_no_task_again_until_a_person_accepts_it(
+    open_queue, store, worker, worker_stays_up, caplog
+):
+    queue = open_queue(worker.target, lease=3)
+    receipts = [ask(queue, str(number)) for number in range(20)]
+    subprocess.run([find_program("pg_dump"), "--schema=whoknows", "-Fc", "--file=dump", store], check=True)
+    assert result(queue.start(), receipts[-1]) == "19"
+    if not worker_stays_up:
+        queue.close()
+    restore = [find_program("pg_restore"), "--clean", "--single-transaction", f"--dbname={store}", "dump"]
+    eventually(lambda: subprocess.run(restore).returncode == 0)  # It may lose a deadlock with the worker.
+
+    if not worker_stays_up:
+        queue = open_queue(worker.target, lease=3)
+        with pytest.raises(StoreError, match="restored backup"):
+            queue.start()
+    new = eventually(lambda: (receipt := ask(queue, "new")).state == "queued" and receipt)
+    assert queue.wait(new.task_id, timeout=0.1).status == "waiting"
+    eventually(lambda: not worker_stays_up or "restored backup" in caplog.text)
+    assert len(worker.runs) == 20
+
+    for receipt in receipts:
+        queue.cancel(receipt.task_id)
+    run_sql(store, "SELECT whoknows.accept_restore()")
+    assert (result(queue.start(), new), worker.runs[20:]) == ("new", ["new"])
