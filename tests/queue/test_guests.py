@@ -185,6 +185,30 @@ def test_an_inbox_gets_only_what_passes(worker, send):
     assert (queue.take("ledger").task_id, queue.take("ledger")) == (allowed, None)
 
 
+def test_an_event_hook_may_take_from_the_inbox_that_is_being_screened(worker, send):
+    taken = []
+
+    class Fetcher:
+        @hookimpl
+        def whoknows_event(self, data):
+            if data["reason"] == "no_target":
+                taken.append(queue.take("ledger"))
+
+    queue = worker(Target("ledger", None), start=False, plugins=[NoSecrets(), Fetcher()])
+    first, _, last = send("first"), send("a secret"), send("last")
+    assert (queue.take("ledger").task_id, taken[0].task_id) == (last, first)
+
+
+def test_imported_work_is_put_to_the_workers_approver(worker, make_queue, turn):
+    with closing(Queue([PAID], name="support", store=":memory:")) as elsewhere:
+        task_id = elsewhere.delegate("ledger", "a", turn=turn).task_id
+        document = elsewhere.export()
+    queue, person = worker(PAID, start=False, plugins=[Approver(False)]), make_queue()
+    person.load(document)
+    person.approve(task_id)
+    assert outcome(queue.start(), task_id) == "approval_denied"
+
+
 def test_an_export_does_not_let_work_in(worker, guest, send):
     worker(FREE, start=False)
     task_id = send("a secret")

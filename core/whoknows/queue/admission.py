@@ -2,9 +2,9 @@
 
 1. `refusal` looks at the request alone.
 2. `admit` stores it, unless it is a duplicate, has no target, was denied before or finds the line full.
-3. A task that came from a guest, or from a person's retry, is screened. It waits in the lane `UNSCREENED`
-   until a worker has reserved it, applied its own rules, and let it in. A person's yes in the meantime is
-   kept, but starts nothing.
+3. A worker screens what was sent by those who do not know its rules: a guest's task, a retry, and imported
+   work that needs approval. Such a task waits in the lane `UNSCREENED` for `reserve`, `objection` and
+   `let_in`. A person's yes in the meantime is kept, but starts nothing.
 
 Work that is not free then waits for the `verdict` of the approving plugins, or for a person.
 """
@@ -96,6 +96,8 @@ def adopt(tables: OpenTables, task: Delegation) -> bool:
         task = task._replace(ticket=task.task_id)  # Both outcomes are still owed to the source.
     if task.status is Status.WAITING and tables.terms(task.scope, task.target):
         task = line_up(tables, task)
+    if task.status is Status.AWAITING_APPROVAL:  # The importer does not know the workers' approvers.
+        task = task._replace(lane=UNSCREENED)
     tables.save(task, new=True)
     return True
 
@@ -117,7 +119,7 @@ def _is_busy(tables: OpenTables, lane: Lane) -> bool:
 
 def has_unscreened(tables: Tables, scope: str, target: str) -> bool:
     lane = Lane(scope, target, UNSCREENED)
-    return any(tables.first_in_line(lane, status) for status in (Status.WAITING, Status.AWAITING_APPROVAL))
+    return any(tables.waiting_since(lane, status) for status in (Status.WAITING, Status.AWAITING_APPROVAL))
 
 
 def reserve(tables: OpenTables, scope: str, target: str, lease: float) -> list[Delegation]:

@@ -1,4 +1,4 @@
-"""The queue as its users see it. Each method checks its arguments, and leaves the work to the runner."""
+"""The queue as its users see it. Each method checks its arguments, and leaves changes to the runner."""
 
 import asyncio
 import logging
@@ -291,8 +291,8 @@ class Queue:
         if self._is_closing:
             return 0
         lanes = {Lane(self._worker.scope, target, name) for name in ("", thread)}
-        waiting = filter(None, map(self._tables.first_in_line, lanes))
-        return max([0, *(time.time() - task.updated_at for task in waiting)])
+        now = time.time()
+        return now - min([now, *filter(None, map(self._tables.waiting_since, lanes))])
 
     # Outcomes that the source collects later
 

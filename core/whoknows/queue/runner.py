@@ -439,10 +439,8 @@ class Runner:
         self._database.check_history()
         self._activate(worker)
         if admission.has_unscreened(self._tables, worker.scope, inbox.name):
-            screened = threading.Event()
             self._screen_soon(worker, inbox)
-            worker.errands.run_in_series(inbox.name, screened.set)
-            screened.wait()
+            worker.errands.wait_for_series(inbox.name)
 
     def _screen_soon(self, worker: Worker, target: Target) -> None:
         """A target's tasks are screened in series, so that they come in in order."""
@@ -451,6 +449,7 @@ class Runner:
 
     def _screen(self, worker: Worker, target: Target) -> None:
         reserve = partial(admission.reserve, scope=worker.scope, target=target.name, lease=worker.lease)
+        batch: list[Delegation] = []
         try:
             # Each task that is with the approvers takes a thread, so their number is bounded.
             while worker.phase < Phase.CLOSING and len(worker.reserved) < BATCH:
@@ -460,6 +459,9 @@ class Runner:
                 self._rule_on(worker, target, batch)
         except StoreError as error:
             log.warning("The work for %s will be screened later. %s", target.name, error)
+        except BaseException:
+            worker.drop_reservations(batch)
+            raise
 
     def _rule_on(self, worker: Worker, target: Target, batch: list[Delegation]) -> None:
         offer = worker.offer
@@ -493,8 +495,7 @@ class Runner:
         except StoreError as error:
             log.warning("Work for %s will be screened again when its lease runs out. %s", target.name, error)
         finally:
-            for task, _ in rulings:
-                del worker.reserved[task.claim]
+            worker.drop_reservations(task for task, _ in rulings)
 
     # Callers that wait
 

@@ -211,7 +211,7 @@ class Delegation(NamedTuple):
 
     @property
     def state(self) -> State:
-        """ "completed", "failed", or "queued" for a task that waits or runs."""
+        """One of `completed`, `failed` and, for a task that waits or runs, `queued`."""
         return _STATES.get(self.status, "queued")
 
     @property
@@ -238,7 +238,7 @@ class Delegation(NamedTuple):
     def may_have_run(self) -> bool:
         """Whether the current step may have had effects, which a retry would repeat."""
         first = self.step_starts[-1] if self.step_starts else 0
-        return any(
+        return self.attempts > 0 or any(
             status in UNDER_WAY or reason in _REASONS_AFTER_A_START
             for _, status, reason in self.timeline[first:]
         )

@@ -171,9 +171,11 @@ class Tables:
             yield Lane(scope, target, lane)
             [(lane,)] = self._execute(f"{first} AND lane > ?", [scope, target, lane])
 
-    def first_in_line(self, lane: Lane, status: Status = Status.WAITING) -> Delegation | None:
-        found = self._select(f"{_LINE[status]} ORDER BY lane, seq LIMIT 1", *lane, lane.name)
-        return next(iter(found), None)
+    def waiting_since(self, lane: Lane, status: Status = Status.WAITING) -> float | None:
+        """When the task at the front of a line joined it, or None if the line is empty."""
+        query = f"SELECT updated_at FROM delegations WHERE {_LINE[status]} ORDER BY lane, seq LIMIT 1"
+        found = self._execute(query, [*lane, lane.name])
+        return found[0][0] if found else None
 
     # Slots and targets
 

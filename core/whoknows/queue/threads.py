@@ -67,6 +67,7 @@ class Errands:
         self._count = 0
         self._waiting: dict[Hashable, deque[Errand]] = {}
         """For each series that has a thread, the errands that have not begun."""
+        self._own = threading.local()
 
     def run(self, errand: Errand, *, after_mine: bool = False) -> None:
         """As `Pool.run`."""
@@ -84,6 +85,13 @@ class Errands:
     def has_waiting(self, series: Hashable) -> bool:
         return bool(self._waiting.get(series))
 
+    def wait_for_series(self, series: Hashable) -> None:
+        """Wait for the errands that are in the series now, unless the caller is one of them."""
+        if getattr(self._own, "series", None) != series:
+            done = threading.Event()
+            self.run_in_series(series, done.set)
+            done.wait()
+
     def wait(self, timeout: float, more_to_come: Callable[[], object]) -> None:
         """Wait until no errand runs, and there are no `more_to_come`."""
         with self._changed:
@@ -96,10 +104,11 @@ class Errands:
             self._changed.notify_all()
 
     def _run_series(self, series: Hashable) -> None:
+        self._own.series = series
         while True:
             with self._changed:
                 if not self._waiting[series]:
-                    del self._waiting[series]
+                    del self._waiting[series], self._own.series
                     return
                 errand = self._waiting[series].popleft()
             _contain(errand)

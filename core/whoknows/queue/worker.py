@@ -6,7 +6,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import Context
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -91,6 +91,11 @@ class Worker:
     def screens(self, task: Delegation) -> bool:
         """Whether the task waits to be screened, and this worker can do that."""
         return task.lane == UNSCREENED and task.scope == self.scope and task.target in self.offer.targets
+
+    def drop_reservations(self, tasks: Iterable[Delegation]) -> None:
+        """Stop renewing them. Those that were not let in are screened again when their leases run out."""
+        for task in tasks:
+            self.reserved.pop(task.claim, None)
 
     def announce(self, task: Delegation) -> None:
         if self.has_observers:
