@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from agent_framework import AgentExecutor, Executor, Message, SupportsAgentRun, SupportsChatGetResponse
 from agent_framework_orchestrations import GroupChatState
 
-from whoknows import Decision, Member, Reason, Reply, Team, TeamOptions, Translated, UsageError
-from whoknows.adapting import checked_agents, next_speaker, routing_team
-from whoknows_agent_framework.briefing import brief
+from whoknows import Decision, Member, Reason, Reply, TeamOptions, Translated, UsageError
+from whoknows.adapting import Call, Driver, checked_agents, next_speaker, routing_team
+from whoknows_agent_framework.runs import done_in, prepare
 
 log = logging.getLogger("whoknows")
 
@@ -20,9 +20,10 @@ class SelectionFunc:
     """What `selection_func` returns."""
 
     def __init__(
-        self, team: Team, agents: Mapping[str, object], selector: Callable[[str], Any] | None
+        self, driver: Driver, agents: Mapping[str, object], client: SupportsChatGetResponse[Any] | None
     ) -> None:
-        self.team, self._agents, self._selector = team, agents, selector
+        self.team = driver.team
+        self._driver, self._agents, self._client = driver, agents, client
         # An executor is picked by its id, and speaks under the name of its agent.
         authors = {getattr(agent, "name", None) or name: name for name, agent in agents.items()}
         self._members = authors | {name: name for name in agents}
@@ -36,7 +37,7 @@ class SelectionFunc:
         if not decision or decision.member not in state.participants:
             decision = await self._route(state.conversation, state.participants, can_finish=False)
         speaker = next_speaker(decision)
-        brief(self._agents.get(speaker), decision.briefing, state.conversation)
+        prepare(self._agents.get(speaker), decision, state.conversation)
         return speaker
 
     async def finished(self, conversation: list[Message]) -> bool:
@@ -51,8 +52,20 @@ class SelectionFunc:
         return decision.member is None
 
     async def _route(self, conversation: list[Message], names: Collection[str], can_finish: bool) -> Decision:
-        chat = Translated(conversation, self._translate)
-        return await self.team.aroute(chat, candidates=names, can_finish=can_finish, selector=self._selector)
+        call = Call(
+            messages=Translated(conversation, self._translate),
+            candidates=names,
+            can_finish=can_finish,
+            selector=partial(_ask, self._client) if self._client else None,
+            state=conversation,
+            model=_model_name(self._client) if self._client else "",
+            done=done_in(conversation),
+        )
+        outcome = await self._driver.achoose(call)
+        if outcome.error:  # The framework's own orchestrator agent raises too.
+            raise outcome.error
+        assert outcome.decision
+        return outcome.decision
 
     def _translate(self, message: Message) -> dict[str, Any]:
         """The orchestrator has already taken out tool calls and their results."""
@@ -70,6 +83,7 @@ def selection_func(
     *,
     client: SupportsChatGetResponse[Any] | None = None,
     use_model: bool = True,
+    when: Callable[[list[Message]], object] | None = None,
     **options: Unpack[TeamOptions],
 ) -> SelectionFunc:
     """Choose the speakers of a group chat.
@@ -78,6 +92,7 @@ def selection_func(
         participants: The chat's agents and executors.
         client: Asked, with a short prompt, on unsure turns. Without it, the ready team's selector is.
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
+        when: Takes the conversation. Where it returns false, the model is asked.
         options: The team's `name`, `store`, `tolerance` and the like, or a ready `team`.
 
     Returns:
@@ -97,7 +112,7 @@ def selection_func(
     if use_model and not (client or team.selector):
         raise UsageError("Pass either a `client` (or a team with a selector), or use_model=False.")
     agents = {member.name: _agent(each) for member, each in zip(members, roster, strict=True)}
-    return SelectionFunc(team, agents, partial(_ask, client) if client else None)
+    return SelectionFunc(Driver(team, when=when), agents, client)
 
 
 def _agent(participant: object) -> object:
@@ -112,6 +127,11 @@ def _member(participant: SupportsAgentRun | Executor) -> Member:
     tools = getattr(agent, "default_options", {}).get("tools", ())
     description = getattr(agent, "description", None) or ""
     return Member(name, description, tools=[tool.name for tool in tools if hasattr(tool, "name")])
+
+
+def _model_name(client: SupportsChatGetResponse[Any]) -> str:
+    """A client that does not tell its model is known by its class."""
+    return getattr(client, "model", None) or type(client).__name__
 
 
 async def _ask(client: SupportsChatGetResponse[Any], prompt: str) -> Reply:

@@ -42,8 +42,10 @@ class _BriefedClient:
 
     def _briefed(self, messages: Sequence[LLMMessage], options: dict[str, Any]) -> Sequence[LLMMessage]:
         # Each run has a cancellation token of its own. After a reset, the same task may be sent again.
-        chat, run = RunningChat.around(), options.get("cancellation_token")
-        if not (briefing := chat and _briefings.take(_turn(chat), self._member, run)):
+        run = options.get("cancellation_token")
+        chat = RunningChat.around()
+        briefing = _briefings.take(_turn(chat), self._member, run) if chat else None
+        if not briefing:
             return messages
         # Ahead of the turn's tool calls, since some providers take no user's message after a result.
         place = len(messages)

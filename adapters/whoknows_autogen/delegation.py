@@ -14,9 +14,8 @@ from autogen_core.tools import BaseTool
 
 from whoknows.delegation import TOOL_NAME, Arguments, Delegator, Options, briefing_for
 from whoknows.queue import Job, SourceTurn
-from whoknows_autogen.aliases import Participant
-from whoknows_autogen.internals import handling_agent, with_empty_context
-from whoknows_autogen.members import listed, member_of
+from whoknows_autogen.internals import Participant, handling_agent, with_empty_context
+from whoknows_autogen.transcript import listed, member_of
 
 
 class DelegationFailed(Exception):
@@ -68,8 +67,10 @@ class DelegationTool(BaseTool[Arguments, Any]):
     @contextmanager
     def _turn(self, run: CancellationToken) -> Iterator[SourceTurn]:
         """The followed turn, or else the one that this run's other calls in flight belong to."""
-        calls, fresh = self._in_flight.setdefault(run, []), _new_turn()
-        turn = self._followed.get() or next((turn for turn in calls if turn.source == fresh.source), fresh)
+        calls = self._in_flight.setdefault(run, [])
+        fresh = _new_turn()
+        same_callers = (turn for turn in calls if turn.source == fresh.source)
+        turn = self._followed.get() or next(same_callers, fresh)
         calls.append(turn)
         try:
             yield turn
@@ -84,7 +85,7 @@ def delegation_tool(agents: Iterable[Participant], **options: Unpack[Options]) -
 
     Args:
         agents: The coworkers, each an agent or a team.
-        options: Those of the team and the queue, such as `name`, `store` and `terms`.
+        options: Those of the team and the queue, such as `name`, `store`, `terms`, `when` and `task`.
 
     Returns:
         A tool for an `AssistantAgent`'s `tools`.
@@ -97,7 +98,8 @@ def delegation_tool(agents: Iterable[Participant], **options: Unpack[Options]) -
 
     async def run(job: Job) -> str:
         briefing = await asyncio.to_thread(briefing_for, job, team)
-        task, token = "\n\n".join(filter(None, [job.prompt, briefing])), CancellationToken()
+        task = "\n\n".join(filter(None, [job.prompt, briefing]))
+        token = CancellationToken()
         async with _afresh(by_name[job.target]) as coworker:
             try:
                 result = await coworker.run(task=task, cancellation_token=token, output_task_messages=False)
@@ -134,6 +136,7 @@ async def _afresh(coworker: Participant) -> AsyncIterator[Participant]:
 
 
 def _new_turn(source: str | None = None) -> SourceTurn:
+    address = handling_agent()
     # Inside a team the type is "<agent>_<team id>".
-    speaker, _, team = address.type.rpartition("_") if (address := handling_agent()) else ("", "", "")
+    speaker, _, team = (address.type if address else "").rpartition("_")
     return SourceTurn(source or speaker or "(agent)", team or secrets.token_hex(8))

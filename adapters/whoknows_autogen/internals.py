@@ -8,73 +8,86 @@ import asyncio
 import copy
 import inspect
 import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 from weakref import WeakValueDictionary
 
 import autogen_agentchat
 from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, SocietyOfMindAgent
 from autogen_agentchat.base import ChatAgent, Team
-from autogen_agentchat.messages import BaseAgentEvent
+from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage
 from autogen_agentchat.teams import BaseGroupChat, SelectorGroupChat
-from autogen_agentchat.teams._group_chat._chat_agent_container import ChatAgentContainer
-from autogen_agentchat.teams._group_chat._selector_group_chat import SelectorGroupChatManager
-from autogen_core import AgentId, MessageHandlerContext, SingleThreadedAgentRuntime
-from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core import AgentId, BaseAgent, MessageContext, MessageHandlerContext, SingleThreadedAgentRuntime
+from autogen_core.model_context import ChatCompletionContext, UnboundedChatCompletionContext
 from autogen_core.models import ChatCompletionClient
 
 from whoknows import WhoknowsError
-from whoknows_autogen.aliases import CandidateFunc, Participant, Thread
+
+Participant = ChatAgent | Team
+Thread = Sequence[BaseAgentEvent | BaseChatMessage]
+CandidateFunc = Callable[[Thread], Sequence[str] | Awaitable[Sequence[str]]]
 
 _STOCK_PROMPT = inspect.signature(SelectorGroupChat).parameters["selector_prompt"].default
 
-_managers: WeakValueDictionary[str, SelectorGroupChatManager] = WeakValueDictionary()
-"""By the chat's id, which its manager and its participants share."""
+_chats: WeakValueDictionary[str, "RunningChat"] = WeakValueDictionary()
+"""By the chat's id, which its manager and its participants share. Each is kept alive by its manager."""
 
 
 class RunningChat:
-    """A `SelectorGroupChat` while it runs."""
+    """A `SelectorGroupChat` that has started to run."""
 
-    def __init__(self, manager: SelectorGroupChatManager) -> None:
+    def __init__(self, manager: Any) -> None:
         self._manager, self.id = manager, manager.id.key
-        self.name: str = _read(manager, "_name")
+        self.name: str = manager.id.type.removesuffix(f"_{self.id}")
         self.names: list[str] = _read(manager, "_participant_names")
-        self.thread: Thread = _read(manager, "_message_thread")
         self.model_client: ChatCompletionClient = _read(manager, "_model_client")
+        self.model_context: ChatCompletionContext = _read(manager, "_model_context")
         self.streams: bool = _read(manager, "_model_client_streaming")
         self.tries: int = _read(manager, "_max_selector_attempts")
         self.candidate_func: CandidateFunc | None = _read(manager, "_candidate_func")
         self.allows_repeats: bool = _read(manager, "_allow_repeated_speaker")
-        self.previous_speaker: str | None = _read(manager, "_previous_speaker")
-        """As far as AutoGen's own selection goes. It does not note a function's picks."""
-        self.has_own_prompt: bool = _read(manager, "_selector_prompt") != _STOCK_PROMPT
+        self._template: str = _read(manager, "_selector_prompt")
+        self.thread: Thread = ()
+        """As the selector was last given it. It is the manager's own list, and grows as members speak."""
+        self.on_reply: Callable[[BaseChatMessage], None] | None = None
+        """Called with each message of the member who now speaks, before the run's caller gets it."""
+        self._handle, manager.on_message = manager.on_message, self._on_message
 
     @classmethod
-    def selecting(cls) -> Self | None:
-        """The chat that is choosing a speaker. None if the selector was called outside any chat."""
-        address = handling_agent()
-        if manager := _selecting_manager(address):
-            _managers[manager.id.key] = manager
-            return cls(manager)
-        if address:
-            raise _changed("no task of a SelectorGroupChatManager is choosing this chat's speaker")
-        return None
+    def selecting(cls, thread: Thread) -> "RunningChat | None":
+        """The chat that is choosing who follows `thread`. None if the selector was called outside any."""
+        if not (address := handling_agent()):
+            return None
+        chat = _chats.get(address.key)
+        if not chat or chat._manager.id != address:
+            chat = _chats[address.key] = cls(_selecting_manager(address))
+        chat.thread = thread
+        return chat
 
-    @classmethod
-    def around(cls) -> Self | None:
+    @staticmethod
+    def around() -> "RunningChat | None":
         """The chat whose participant or termination condition is running, if whoknows has selected for it."""
         address = handling_agent()
-        manager = _managers.get(address.key) if address else None
-        return cls(manager) if manager else None
+        return _chats.get(address.key) if address else None
+
+    @property
+    def own_template(self) -> str:
+        """The chat's `selector_prompt`, or nothing if that is AutoGen's."""
+        return "" if self._template == _STOCK_PROMPT else self._template
+
+    @property
+    def previous_speaker(self) -> str | None:
+        """As far as AutoGen's own selection goes. It does not note a function's picks."""
+        speaker: str | None = _read(self._manager, "_previous_speaker")
+        return speaker
 
     async def prompt(self, candidates: list[str]) -> str:
         """The chat's `selector_prompt`, filled in as AutoGen would."""
-        manager = self._manager
-        roster = zip(self.names, _read(manager, "_participant_descriptions"), strict=True)
+        roster = zip(self.names, _read(self._manager, "_participant_descriptions"), strict=True)
         roles = (re.sub(r"\s+", " ", f"{name}: {text}").strip() for name, text in roster)
-        history = manager.construct_message_history(await _read(manager, "_model_context").get_messages())
-        template: str = _read(manager, "_selector_prompt")
-        return template.format(roles="\n".join(roles), participants=str(candidates), history=history)
+        history = _read(self._manager, "construct_message_history")(await self.model_context.get_messages())
+        return self._template.format(roles="\n".join(roles), participants=str(candidates), history=history)
 
     async def emit(self, event: BaseAgentEvent) -> None:
         """Add `event` to the run's stream, if the chat has `emit_team_events`."""
@@ -84,15 +97,16 @@ class RunningChat:
     async def select_as_stock(self, model_client: object, candidates: list[str] | None) -> str:
         """Run AutoGen's own selection through `model_client`, with what the chat's `candidate_func` gave."""
         double = copy.copy(self._manager)
-        vars(double).update(
+        _write(
+            double,
             _selector_func=None,
             _model_client=model_client,
             _candidate_func=None if candidates is None else lambda _: candidates,
             _is_candidate_func_async=False,
         )
         chosen = await double.select_speaker(self.thread)
-        speaker = chosen if isinstance(chosen, str) else chosen[0]
-        self._manager._previous_speaker = speaker
+        speaker: str = chosen if isinstance(chosen, str) else chosen[0]
+        _write(self._manager, _previous_speaker=speaker)
         return speaker
 
     async def participant(self, name: str) -> Participant | None:
@@ -101,10 +115,15 @@ class RunningChat:
         if not isinstance(runtime, SingleThreadedAgentRuntime):
             return None  # It may be in another process.
         address = AgentId(_read(self._manager, "_participant_name_to_topic_type")[name], self.id)
-        agent: Participant = _read(
-            await runtime.try_get_underlying_agent_instance(address, ChatAgentContainer), "_agent"
-        )
+        container: object = await runtime.try_get_underlying_agent_instance(address)
+        agent: Participant = _read(container, "_agent")
         return agent
+
+    async def _on_message(self, event: object, ctx: MessageContext) -> Any:
+        """All that a participant says passes through the manager, on its way to the run's caller."""
+        if self.on_reply and isinstance(message := getattr(event, "message", None), BaseChatMessage):
+            self.on_reply(message)
+        return await self._handle(event, ctx)
 
 
 def handling_agent() -> AgentId | None:
@@ -119,14 +138,14 @@ def model_client_of(agent: Participant | None) -> ChatCompletionClient | None:
 
 
 def replace_model_client(agent: Participant, client: object) -> None:
-    vars(agent)["_model_client"] = client
+    _write(agent, _model_client=client)
 
 
 def tool_names(agent: Participant) -> list[str]:
     return [tool.name for tool in _read(agent, "_tools")] if isinstance(agent, AssistantAgent) else []
 
 
-def participants_of(member: Participant) -> list[ChatAgent | Team]:
+def participants_of(member: Participant) -> list[Participant]:
     return _read(member, "_participants") if isinstance(member, BaseGroupChat) else []
 
 
@@ -134,23 +153,19 @@ def with_empty_context(agent: ChatAgent) -> ChatAgent:
     """A copy that has heard nothing. An agent of another class keeps its state in its own way."""
     if not isinstance(agent, AssistantAgent | CodeExecutorAgent | SocietyOfMindAgent):
         return agent
-    _read(agent, "_model_context")
     double = copy.copy(agent)
-    double._model_context = UnboundedChatCompletionContext()
+    _write(double, _model_context=UnboundedChatCompletionContext())
     return double
 
 
-def _selecting_manager(address: AgentId | None) -> SelectorGroupChatManager | None:
-    """A manager selects in a task of its own. That is the current one, unless a wrapper started another."""
-    if manager := _owner(asyncio.current_task()):
-        return manager
-    return next((each for each in map(_owner, asyncio.all_tasks()) if each and each.id == address), None)
-
-
-def _owner(task: asyncio.Task[Any] | None) -> SelectorGroupChatManager | None:
-    frame = getattr(task and task.get_coro(), "cr_frame", None)
-    owner = frame.f_locals.get("self") if frame else None
-    return owner if isinstance(owner, SelectorGroupChatManager) else None
+def _selecting_manager(address: AgentId) -> BaseAgent:
+    """Nothing leads from an address to its runtime, so the manager is found as the owner of a task."""
+    for task in (asyncio.current_task(), *asyncio.all_tasks()):
+        frame = getattr(task and task.get_coro(), "cr_frame", None)
+        owner = frame.f_locals.get("self") if frame else None
+        if isinstance(owner, BaseAgent) and owner.id == address:
+            return owner
+    raise _changed("no task of a SelectorGroupChatManager is choosing this chat's speaker")
 
 
 def _read(owner: object, name: str) -> Any:
@@ -158,6 +173,13 @@ def _read(owner: object, name: str) -> Any:
         return getattr(owner, name)
     except AttributeError:
         raise _changed(f"{type(owner).__name__} has no {name}") from None
+
+
+def _write(owner: object, **values: object) -> None:
+    """Each name is read first, since writing to one that AutoGen has dropped would silently do nothing."""
+    for name, value in values.items():
+        _read(owner, name)
+        setattr(owner, name, value)
 
 
 def _changed(what: str) -> WhoknowsError:

@@ -1,5 +1,7 @@
 """An AutoGen model client as a selector."""
 
+from contextlib import suppress
+
 from autogen_agentchat.messages import ModelClientStreamingChunkEvent, SelectorEvent
 from autogen_core.models import (
     ChatCompletionClient,
@@ -12,6 +14,16 @@ from autogen_core.models import (
 
 from whoknows import Reply
 from whoknows_autogen.internals import RunningChat
+
+
+def model_name(client: ChatCompletionClient) -> str:
+    """A client tells its model's name only in its configuration. One that has none is known by its class."""
+    with suppress(Exception):
+        config = client.dump_component().config
+        while "client" in config:  # A cache wraps another client.
+            config = config["client"]["config"]
+        return str(config["model"])
+    return type(client).__name__
 
 
 async def ask(client: ChatCompletionClient, chat: RunningChat | None, prompt: str) -> Reply:

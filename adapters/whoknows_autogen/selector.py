@@ -1,21 +1,24 @@
 """whoknows as the `selector_func` of a `SelectorGroupChat`."""
 
-from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass
+import logging
+import weakref
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Unpack
 
+from autogen_agentchat.messages import BaseChatMessage
 from autogen_core.models import ChatCompletionClient
 
 from whoknows import Decision, Team, TeamOptions, UsageError
-from whoknows.adapting import next_speaker, routing_team
-from whoknows_autogen.aliases import CandidateFunc, Participant, Thread
+from whoknows.adapting import Driver, Opened, Outcome, next_speaker, routing_team
 from whoknows_autogen.briefing import brief
-from whoknows_autogen.internals import RunningChat
-from whoknows_autogen.members import listed, member_of
-from whoknows_autogen.model import ask, ask_who_speaks
-from whoknows_autogen.rules import candidates, without_repeat
-from whoknows_autogen.transcript import Sources
+from whoknows_autogen.calls import has_own_prompt, read_call, result_of, without_repeat
+from whoknows_autogen.internals import CandidateFunc, Participant, RunningChat, Thread
+from whoknows_autogen.model import ask_who_speaks
+from whoknows_autogen.transcript import Sources, listed, member_of
+
+log = logging.getLogger("whoknows")
 
 
 class SelectorFunc(partial[Awaitable[str]]):
@@ -23,6 +26,18 @@ class SelectorFunc(partial[Awaitable[str]]):
 
     team: Team
     sources: Sources
+    _decision_ids: dict[str, str]
+
+    def decision_id(self, message: object) -> str | None:
+        """For `team.rate`: the id of the decision that gave the turn to the author of `message`.
+
+        Args:
+            message: One of a run's messages, as the run returned or streamed it.
+
+        Returns:
+            The id. None for the task, and where the model named nobody.
+        """
+        return self._decision_ids.get(getattr(message, "id", ""))
 
 
 def selector_func(
@@ -32,6 +47,7 @@ def selector_func(
     use_model: bool = True,
     allow_repeated_speaker: bool | None = None,
     candidate_func: CandidateFunc | None = None,
+    when: Callable[[Thread], object] | None = None,
     **options: Unpack[TeamOptions],
 ) -> SelectorFunc:
     """Choose the speakers of a `SelectorGroupChat`, within its own settings.
@@ -39,15 +55,16 @@ def selector_func(
     Args:
         agents: The chat's participants.
         model_client: Asked on unsure turns, with a short prompt unless the chat has a `selector_prompt`
-            of its own. Without it, the chat's model is asked with the chat's prompt.
+            or a `model_context` of its own. Without it, the chat's model is asked with the chat's prompt.
         use_model: Set it to False to ask no model at all. An unsure turn then goes to the best bid.
         allow_repeated_speaker: Overrides the chat's.
         candidate_func: Limits who may speak, as well as the chat's does.
+        when: Takes the messages so far. Where it returns false, the model is asked.
         options: The team's `name`, `store`, `tolerance` and the like, or a ready `team`.
 
     Returns:
         The chat's `selector_func`, which may serve many chats at once. Its `team` is the `Team`.
-        On an unsure turn it raises what the model raised, or `SelectorError` if the model names nobody.
+        On an unsure turn it raises what the model raised.
 
     Raises:
         UsageError: An argument is of the wrong kind, or an option is unknown or cannot work.
@@ -61,61 +78,97 @@ def selector_func(
         raise UsageError("The candidate_func must be a function from the messages so far to a list of names.")
     sources = Sources.of(roster)
     team = routing_team(map(member_of, roster), has_model=bool(model_client), use_model=use_model, **options)
-    names = [agent.name for agent in roster]
-    function = SelectorFunc(
-        _Selection(
-            team, sources, names, model_client, use_model, allow_repeated_speaker, candidate_func
-        ).select
+    selection = _Selection(
+        driver=Driver(team, when=when),
+        sources=sources,
+        names=[agent.name for agent in roster],
+        model_client=model_client,
+        asks_chats_model=use_model and not (model_client or team.selector),
+        allows_repeats=allow_repeated_speaker,
+        candidate_func=candidate_func,
     )
-    function.team, function.sources = team, sources
+    function = SelectorFunc(selection.select)
+    function.team, function.sources, function._decision_ids = team, sources, selection.decision_ids
     return function
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class _Selection:
-    team: Team
+    driver: Driver
     sources: Sources
     names: list[str]
     model_client: ChatCompletionClient | None
-    use_model: bool
+    asks_chats_model: bool
     allows_repeats: bool | None
     candidate_func: CandidateFunc | None
+    decision_ids: dict[str, str] = field(default_factory=dict)
+    """By message id, while the message lives. Ids in its `metadata` would make equal runs unequal."""
 
     async def select(self, thread: Thread) -> str:
-        chat = RunningChat.selecting()
-        decision = await self._decide(thread, chat, await self._eligible(thread, chat))
-        speaker = next_speaker(decision)
-        if chat and decision.briefing:
-            await brief(chat, speaker, decision.briefing)
+        chat = RunningChat.selecting(thread)
+        allowed = await self._allowed(thread, chat)
+        eligible = without_repeat(allowed, self._barred_repeat(thread, chat))
+        client = chat.model_client if chat and self.asks_chats_model else self.model_client
+        call = await read_call(thread, self.sources, chat, client, eligible)
+        if chat and (client or self.driver.team.selector):
+            opened = await self.driver.aopen(call)
+            outcome = opened.sure or await self._ask(opened, chat, client, eligible)
+        else:
+            outcome = await self.driver.achoose(call)
+        assert outcome.decision
+        if chat:
+            chat.on_reply = None if outcome.error else partial(self._note, outcome.decision.id)
+        if outcome.error:
+            return self._go_on_as_stock(thread, allowed, eligible, outcome.decision)
+        speaker = next_speaker(outcome.decision)
+        if chat and outcome.decision.briefing:
+            await brief(chat, speaker, outcome.decision.briefing)
         return speaker
 
-    async def _eligible(self, thread: Thread, chat: RunningChat | None) -> list[str]:
+    async def _allowed(self, thread: Thread, chat: RunningChat | None) -> list[str]:
+        """Whom the candidate functions let speak. AutoGen does not apply its own to a function's pick."""
         present = chat.names if chat else self.names
-        allowed = [name for name in self.names if name in present]
+        allowed = [name for name in present if name in self.names]
         # A program may pass one function to the chat and to us. It is called once.
-        chats = chat.candidate_func if chat else None
-        for function in filter(None, [chats, None if self.candidate_func == chats else self.candidate_func]):
-            given = await candidates(function, thread, present)
+        functions = [chat.candidate_func] if chat and chat.candidate_func else []
+        if self.candidate_func and self.candidate_func not in functions:
+            functions.append(self.candidate_func)
+        for function in functions:
+            given = list(await result_of(function, thread) or ())
+            if not given or not set(given) <= set(present):
+                raise UsageError(f"The candidate_func must return one or more of {present}; got {given}.")
             allowed = [name for name in given if name in allowed]
-        repeats = (chat and chat.allows_repeats) if self.allows_repeats is None else self.allows_repeats
-        previous = self.sources.members.get(thread[-1].source) if thread and not repeats else None
-        return without_repeat(allowed, previous)
+        return allowed
 
-    async def _decide(self, thread: Thread, chat: RunningChat | None, eligible: list[str]) -> Decision:
-        team, messages = self.team, self.sources.chat(thread)
-        has_own_model = bool(self.model_client or team.selector)
-        client = self.model_client or (
-            chat.model_client if chat and self.use_model and not has_own_model else None
-        )
-        selector = partial(ask, client, chat) if client else team.selector
-        if not (chat and selector):
-            return await team.aroute(messages, candidates=eligible, selector=selector)
-        outcome = await team.abegin(messages, candidates=eligible, selector=selector)
-        if isinstance(outcome, Decision):
-            return outcome
+    def _barred_repeat(self, thread: Thread, chat: RunningChat | None) -> str | None:
+        """The member who spoke last, unless it may speak again."""
+        may_repeat = self.allows_repeats
+        if may_repeat is None:
+            may_repeat = bool(chat and chat.allows_repeats)
+        return None if may_repeat or not thread else self.sources.members.get(thread[-1].source)
+
+    async def _ask(
+        self, opened: Opened, chat: RunningChat, client: ChatCompletionClient | None, eligible: list[str]
+    ) -> Outcome:
         prompt = None
-        if chat.has_own_prompt or not has_own_model:
-            prompt = await chat.prompt([name for name in eligible if name in outcome.choices])
-            prompt += team.instructions and f"\n{team.instructions}"
-        selector = partial(ask_who_speaks, client, chat, prompt is not None) if client else selector
-        return await outcome.aask(selector, prompt, chat.tries)
+        if opened.question and (self.asks_chats_model or has_own_prompt(chat, opened.call)):
+            prompt = await chat.prompt([name for name in eligible if name in opened.question.choices])
+            if instructions := self.driver.team.instructions:
+                prompt += f"\n{instructions}"
+        selector = partial(ask_who_speaks, client, chat, prompt is not None) if client else None
+        return await opened.aask(selector, prompt, chat.tries)
+
+    def _go_on_as_stock(
+        self, thread: Thread, allowed: list[str], eligible: list[str], asked: Decision
+    ) -> str:
+        """If its model names nobody, AutoGen takes the previous speaker, or else the first candidate."""
+        speakers = (self.sources.members.get(item.source) for item in reversed(thread))
+        previous = next(filter(None, speakers), "")
+        vetoed = asked.turn.vetoed if asked.turn else frozenset()
+        speaker = next(name for name in (previous, *eligible) if name in allowed and name not in vetoed)
+        log.warning("The selector named nobody, so %s speaks, as in AutoGen's own selection.", speaker)
+        return speaker
+
+    def _note(self, decision_id: str, message: BaseChatMessage) -> None:
+        self.decision_ids[message.id] = decision_id
+        weakref.finalize(message, self.decision_ids.pop, message.id, None)

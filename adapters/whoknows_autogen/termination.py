@@ -7,8 +7,7 @@ from autogen_agentchat.messages import StopMessage
 
 from whoknows import UsageError
 from whoknows.adapting import why_stalled
-from whoknows_autogen.aliases import Thread
-from whoknows_autogen.internals import RunningChat
+from whoknows_autogen.internals import RunningChat, Thread
 from whoknows_autogen.selector import SelectorFunc
 
 

@@ -1,11 +1,12 @@
-"""AutoGen's message thread as chat messages."""
+"""AutoGen's participants as members, and its thread as chat messages."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from autogen_agentchat import messages as stock_messages
-from autogen_agentchat.agents import CodeExecutorAgent, UserProxyAgent
+from autogen_agentchat.agents import AssistantAgent, CodeExecutorAgent, UserProxyAgent
 from autogen_agentchat.messages import (
     BaseAgentEvent,
     BaseChatMessage,
@@ -20,12 +21,23 @@ from autogen_agentchat.messages import (
     ToolCallSummaryMessage,
 )
 
-from whoknows import Translated, UsageError
-from whoknows_autogen.aliases import Participant, Thread
-from whoknows_autogen.internals import model_client_of, participants_of
+from whoknows import Member, Translated, UsageError
+from whoknows.adapting import checked_agents
+from whoknows_autogen.internals import Participant, Thread, model_client_of, participants_of, tool_names
 
+_STOCK_DESCRIPTION = inspect.signature(AssistantAgent).parameters["description"].default
 _SCRIPT_FAILED = "The script ran, then exited with an error"
 _LONGEST_INNER_RUN = 100
+
+
+def listed(agents: Iterable[Participant]) -> list[Participant]:
+    return checked_agents(agents, Participant, "AutoGen agents or teams (autogen_agentchat)")
+
+
+def member_of(agent: Participant) -> Member:
+    """AutoGen's default description is the same for all, and so says nothing."""
+    description = "" if agent.description == _STOCK_DESCRIPTION else agent.description
+    return Member(agent.name, description, tools=tool_names(agent))
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,10 +84,8 @@ class Sources:
             case ToolCallRequestEvent():
                 return message | {"tool_calls": item.content}
             case ToolCallExecutionEvent():
-                results, failed = (
-                    [each.content for each in item.content],
-                    all(each.is_error for each in item.content),
-                )
+                results = [each.content for each in item.content]
+                failed = all(each.is_error for each in item.content)
                 return message | {"role": "tool", "content": results, "is_error": failed}
             case ToolCallSummaryMessage() if index and isinstance(thread[index - 1], ToolCallExecutionEvent):
                 return None
@@ -133,9 +143,8 @@ def saved_chat(state: Mapping[str, Any], members: Collection[str]) -> list[dict[
             thread.append(factory.create(item))
         else:
             thread.append(TextMessage(source=item["source"], content=str(item.get("content", ""))))
-    names = {name: outer for name, outer in inner.items() if outer in members} | {
-        name: name for name in members
-    }
+    names = {name: outer for name, outer in inner.items() if outer in members}
+    names |= {name: name for name in members}
     return [message for message in Sources(names).chat(thread) if message]
 
 

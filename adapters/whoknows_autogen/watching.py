@@ -1,21 +1,18 @@
 """Learns from a `SelectorGroupChat`'s own selection, and changes nothing about it."""
 
 import asyncio
-import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, Unpack
 
 from autogen_core.models import ChatCompletionClient, CreateResult
 
-from whoknows import Question, Reply, Team, TeamOptions, UsageError
-from whoknows.adapting import harmlessly, learn_pick, watching_team
-from whoknows_autogen.aliases import Participant, Thread
-from whoknows_autogen.internals import RunningChat
-from whoknows_autogen.members import listed, member_of
-from whoknows_autogen.model import ask, reply_of
-from whoknows_autogen.rules import without_repeat
-from whoknows_autogen.transcript import Sources
+from whoknows import Reply, Team, TeamOptions, UsageError
+from whoknows.adapting import Driver, Pick, watching_team
+from whoknows_autogen.calls import read_call, result_of, without_repeat
+from whoknows_autogen.internals import Participant, RunningChat, Thread
+from whoknows_autogen.model import reply_of
+from whoknows_autogen.transcript import Sources, listed, member_of
 
 
 class WatchingFunc(partial[Awaitable[str | None]]):
@@ -27,6 +24,8 @@ class WatchingFunc(partial[Awaitable[str | None]]):
 def watch(
     agents: Iterable[Participant],
     selector_func: Callable[[Thread], str | Awaitable[str | None] | None] | None = None,
+    *,
+    when: Callable[[Thread], object] | None = None,
     **options: Unpack[TeamOptions],
 ) -> WatchingFunc:
     """Learn from a chat's own choice of speakers, and count the calls that whoknows would save.
@@ -37,6 +36,7 @@ def watch(
     Args:
         agents: The chat's participants.
         selector_func: The chat's present one, if it has one. It still comes first.
+        when: As for `selector_func`. Where it returns false, nothing is learned or counted as saved.
         options: The team's `name`, `store`, `tolerance` and the like, or a ready `team` in shadow mode.
 
     Returns:
@@ -48,45 +48,42 @@ def watch(
     roster = listed(agents)
     if selector_func is not None and not callable(selector_func):
         raise UsageError("The selector_func must be a function from the messages so far to a name or None.")
-    sources, team = Sources.of(roster), watching_team(map(member_of, roster), **options)
+    sources = Sources.of(roster)
+    driver = Driver(watching_team(map(member_of, roster), **options), when=when, watch=True)
 
     async def select(thread: Thread) -> str | None:
-        if (ruled := await _result(selector_func, thread)) is not None:
-            with harmlessly():
-                await asyncio.to_thread(team.teach, sources.chat(thread), ruled)
-            return str(ruled)
+        ruled = await result_of(selector_func, thread) if selector_func else None
         chat = None
-        with harmlessly():
-            chat = RunningChat.selecting()
-        return await _follow(team, sources, chat) if chat else None
+        with driver.guard():
+            chat = RunningChat.selecting(thread)
+        if ruled is None:
+            return await _follow(driver, sources, chat) if chat else None
+        with driver.guard():
+            await asyncio.to_thread(driver.team.teach, sources.chat(thread), ruled)
+        return str(ruled)
 
     function = WatchingFunc(select)
-    function.team = team
+    function.team = driver.team
     return function
 
 
-async def _follow(team: Team, sources: Sources, chat: RunningChat) -> str:
+async def _follow(driver: Driver, sources: Sources, chat: RunningChat) -> str:
     """AutoGen's selection runs from here, since a selector that stands aside never hears whom it chose."""
-    allowed = (await _result(chat.candidate_func, chat.thread) or []) if chat.candidate_func else None
-    outcome, client = None, _Overheard(chat.model_client)
-    with harmlessly():
-        eligible = without_repeat(
-            allowed or chat.names, None if chat.allows_repeats else chat.previous_speaker
-        )
-        outcome = await team.abegin(
-            sources.chat(chat.thread), candidates=eligible, selector=partial(ask, chat.model_client, chat)
-        )
+    allowed = None
+    if chat.candidate_func:
+        allowed = await result_of(chat.candidate_func, chat.thread) or []
+    opened = None
+    with driver.guard():
+        barred = None if chat.allows_repeats else chat.previous_speaker
+        eligible = without_repeat(allowed or chat.names, barred)
+        opened = await driver.aopen(await read_call(chat.thread, sources, chat, chat.model_client, eligible))
+    client = _Overheard(chat.model_client)
     speaker = await chat.select_as_stock(client, allowed)
-    with harmlessly():
+    if opened and opened.question and client.replies:
         # When the model names nobody, AutoGen falls back on a speaker of its own, who is no pick.
-        if isinstance(outcome, Question) and client.replies and outcome.read(client.replies[-1]) == speaker:
-            await asyncio.to_thread(learn_pick, outcome, speaker, client.replies)
+        is_named = opened.question.read(client.replies[-1]) == speaker
+        await opened.alearn(Pick(speaker if is_named else None, client.replies))
     return speaker
-
-
-async def _result(function: Callable[[Thread], Any] | None, thread: Thread) -> Any:
-    given = function(thread) if function else None
-    return await given if inspect.isawaitable(given) else given
 
 
 class _Overheard:

@@ -8,6 +8,6 @@ if not find_spec("autogen"):
         "They overwrite each other, so the extra [autogen-classic] installs neither."
     )
 
-from whoknows_autogen_classic.selection import SpeakerSelection, speaker_selection_method
+from whoknows_autogen_classic.selection import SpeakerSelection, decision_id, speaker_selection_method
 
-__all__ = ["SpeakerSelection", "speaker_selection_method"]
+__all__ = ["SpeakerSelection", "decision_id", "speaker_selection_method"]

@@ -10,8 +10,7 @@ from typing import Any
 from autogen import Agent, ConversableAgent, GroupChat, GroupChatManager
 
 from whoknows.adapting import Briefings
-from whoknows_autogen_classic.model import Messages
-from whoknows_autogen_classic.transcript import is_call, is_result
+from whoknows_autogen_classic.chat import Messages, is_call, is_result
 
 _briefings = Briefings()
 
@@ -48,7 +47,8 @@ async def _a_reply(agent: ConversableAgent, messages: Messages, sender: Agent | 
 
 def _briefed(agent: Agent, messages: Messages, sender: Agent | None) -> Messages:
     chat = sender.groupchat.messages if isinstance(sender, GroupChatManager) else None
-    if not (briefing := chat and _briefings.take(_Turn(chat[-1]), agent.name)):
+    briefing = _briefings.take(_Turn(chat[-1]), agent.name) if chat else None
+    if not briefing:
         return messages
     # Ahead of a last tool call, since some providers take no user's message after a result.
     place = len(messages)

@@ -8,16 +8,11 @@ from typing import Any
 from autogen import Agent, ConversableAgent, GroupChat, GroupChatManager, LLMConfig, OpenAIWrapper
 
 from whoknows import Reply, UsageError
+from whoknows_autogen_classic.chat import Messages
 
 Config = LLMConfig | dict[str, Any]
-Messages = list[dict[str, Any]]
 
 _STOCK = {field.name: field.default for field in fields(GroupChat)}
-_PROMPT_SETTINGS = (
-    "select_speaker_message_template",
-    "select_speaker_prompt_template",
-    "select_speaker_transform_messages",
-)
 
 
 def client_for(config: Config, chat: GroupChat) -> OpenAIWrapper:
@@ -25,28 +20,47 @@ def client_for(config: Config, chat: GroupChat) -> OpenAIWrapper:
     agent = ConversableAgent("selector", llm_config=config)
     given: Any = chat.select_speaker_auto_model_client_cls or []
     classes = {each.__name__: each for each in (given if isinstance(given, list) else [given])}
-    for entry in config.get("config_list") or [config]:
+    for entry in _entries(config):
         if custom := classes.get(entry.get("model_client_cls")):
             agent.register_model_client(custom)
     assert agent.client
     return agent.client
 
 
-def chats_client(chat: GroupChat, last_speaker: Agent) -> OpenAIWrapper:
+def chats_client(chat: GroupChat, manager: GroupChatManager | None) -> OpenAIWrapper:
     """The model that `"auto"` would ask."""
     if chat.select_speaker_auto_llm_config:
         return client_for(chat.select_speaker_auto_llm_config, chat)
-    # The last speaker sent its message to the manager, which runs a shallow copy of its chat.
-    for peer in getattr(last_speaker, "chat_messages", ()):
-        if isinstance(peer, GroupChatManager) and peer.groupchat.messages is chat.messages and peer.client:
-            return peer.client
+    if manager and manager.client:
+        return manager.client
     raise UsageError(
         "No model can be asked. Give an llm_config to speaker_selection_method or to the manager."
     )
 
 
-def has_own_prompt(chat: GroupChat) -> bool:
-    return any(getattr(chat, setting) != _STOCK[setting] for setting in _PROMPT_SETTINGS)
+def chats_config(chat: GroupChat, manager: GroupChatManager | None) -> Config | None:
+    return chat.select_speaker_auto_llm_config or (manager and manager.llm_config) or None
+
+
+def model_name(config: Config | None) -> str:
+    """A config may list several models, to be tried in turn."""
+    return ", ".join(entry.get("model") or "" for entry in _entries(config)) if config else ""
+
+
+def own_prompt(chat: GroupChat) -> str:
+    """What the user has the chat tell its model, by a template or a subclass. Nothing if it is AutoGen's."""
+    parts = []
+    for setting, method in (
+        ("select_speaker_message_template", "select_speaker_msg"),
+        ("select_speaker_prompt_template", "select_speaker_prompt"),
+    ):
+        render = getattr(chat, method)
+        is_overridden = getattr(render, "__func__", None) is not getattr(GroupChat, method)
+        if is_overridden or getattr(chat, setting) != _STOCK[setting]:
+            parts.append(render(chat.agents) or "(none)")
+    if chat.select_speaker_transform_messages:
+        parts.append("The history is transformed.")
+    return "\n".join(parts)
 
 
 def own_context(chat: GroupChat, agents: list[Agent]) -> Messages:
@@ -66,6 +80,10 @@ def ask(client: OpenAIWrapper, prompt: str, *, after: Sequence[dict[str, Any]] =
     usage = getattr(response, "usage", None)  # A custom client's response need have none.
     tokens = (getattr(usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens"))
     return Reply(text if isinstance(text, str) else "", *tokens)
+
+
+def _entries(config: Config) -> list[Any]:
+    return config.get("config_list") or [config]
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:

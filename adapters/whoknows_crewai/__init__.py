@@ -5,8 +5,8 @@ from importlib.util import find_spec
 if not find_spec("crewai"):
     raise ModuleNotFoundError("whoknows_crewai needs CrewAI. Install whoknows with its extra: [crewai].")
 
-from whoknows_crewai.managing import Manager, manager
+from whoknows_crewai.managing import Manager, decision_id, manager
 from whoknows_crewai.tool import DelegationTool, delegation_tool
 from whoknows_crewai.watching import watch
 
-__all__ = ["DelegationTool", "Manager", "delegation_tool", "manager", "watch"]
+__all__ = ["DelegationTool", "Manager", "decision_id", "delegation_tool", "manager", "watch"]

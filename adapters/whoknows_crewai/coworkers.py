@@ -1,27 +1,35 @@
 """CrewAI agents as members and targets."""
 
+from collections.abc import Iterable
 from typing import Unpack
 from weakref import WeakValueDictionary
 
 from crewai import Crew, Task
 from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.tools import BaseTool
+from crewai.tools.agent_tools.delegate_work_tool import DelegateWorkTool
 from pydantic import BaseModel
 
 from whoknows import Member
 from whoknows.delegation import Delegator, Options, briefing_for
-from whoknows.queue import Job
+from whoknows.queue import Job, SourceTurn
 from whoknows_crewai.internals import goal_as_written, role_as_written, tools_for
 
 EXPECTED = "Your best answer to your coworker's request, given the context."
+ASSIGNED = "crew_task"
+"""In a job's options: the id of the crew's own task that it is."""
 
 _running: WeakValueDictionary[str, Crew] = WeakValueDictionary()
 
 
-def thread_of(crew: Crew) -> str:
+def turn_of(caller: BaseAgent | None, crew: Crew | None, task: Task | None) -> SourceTurn:
     """A crew's delegations form one thread, by which a job finds its way back to the crew."""
+    source = name_of(caller) if caller else "(agent)"
+    if not (crew and task):
+        return SourceTurn(source)
     _running[str(crew.id)] = crew
-    return str(crew.id)
+    # A task's start time survives its guardrail retries, and changes with each kickoff.
+    return SourceTurn.of(source, str(crew.id), task.id, task.start_time)
 
 
 def role_of(agent: BaseAgent) -> str:
@@ -35,6 +43,16 @@ def name_of(agent: BaseAgent) -> str:
 
 def member_of(agent: BaseAgent) -> Member:
     return Member(name_of(agent), goal_as_written(agent), tools=[tool.name for tool in agent.tools or ()])
+
+
+def offered_in(tools: Iterable[object], crew: Crew) -> list[BaseAgent]:
+    """The coworkers that CrewAI's own tool among `tools` offers the crew's manager."""
+    stock = next((tool for tool in tools if isinstance(tool, DelegateWorkTool)), None)
+    if not stock:
+        return []
+    # From a task's second run on, older releases offer the manager only itself.
+    offered = [agent for agent in stock.agents if agent is not crew.manager_agent]
+    return offered or [agent for agent in crew.agents if agent is not crew.manager_agent]
 
 
 def counterparts(agents: list[BaseAgent], crew: Crew | None) -> list[BaseAgent]:
@@ -60,7 +78,9 @@ def delegator_for(roster: list[BaseAgent], **options: Unpack[Options]) -> Delega
             update={"agent_executor": None, "tools_results": [], "allow_delegation": False}
         )
         task, tools = _task_for(job, crew, double)
-        context = "\n\n".join(filter(None, [job.context, briefing_for(job, team)]))
+        # An assigned task was stored with its briefing.
+        briefing = "" if ASSIGNED in job.options else briefing_for(job, team)
+        context = "\n\n".join(filter(None, [job.context, briefing]))
         result: str | BaseModel = double.execute_task(task, context or None, tools)
         return result.model_dump_json() if isinstance(result, BaseModel) else str(result)
 
@@ -71,13 +91,18 @@ def delegator_for(roster: list[BaseAgent], **options: Unpack[Options]) -> Delega
 
 
 def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> tuple[Task, list[BaseTool] | None]:
-    """A crew's own task runs as if it named `agent`. Any other is made from the job's text."""
-    own = (task for task in (crew.tasks if crew else ()) if str(task.id) == job.options.get("crew_task"))
-    if crew and (task := next(own, None)):
-        task = task.model_copy(update={"agent": agent})
-        return task, tools_for(crew, agent, task)
-    expected = job.options.get("expected", EXPECTED)
-    return Task(description=job.task, expected_output=expected, agent=agent), None
+    """The text is always the job's, as it was approved. A crew's own task also keeps its tools and format."""
+    stored = {
+        "description": job.task,
+        "expected_output": job.options.get("expected", EXPECTED),
+        "agent": agent,
+    }
+    if crew:
+        for own in crew.tasks:
+            if str(own.id) == job.options.get(ASSIGNED):
+                task = own.model_copy(update=stored | {"prompt_context": job.context})
+                return task, tools_for(crew, agent, task)
+    return Task(**stored), None
 
 
 def _card(agent: BaseAgent) -> tuple[str, str, str]:

@@ -14,8 +14,7 @@ from pydantic import BaseModel, PrivateAttr
 
 from whoknows.adapting import checked_agents
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
-from whoknows.queue import SourceTurn
-from whoknows_crewai.coworkers import counterparts, delegator_for, name_of, role_of, thread_of
+from whoknows_crewai.coworkers import counterparts, delegator_for, name_of, role_of, turn_of
 from whoknows_crewai.internals import COUNTS_DELEGATIONS, tool_failure
 
 # CrewAI tells a hook who is calling, but not the tool itself.
@@ -97,24 +96,31 @@ class DelegationTool(BaseTool):
     def _run(self, task: object, context: object = None, coworker: object = None) -> Any:
         # Some releases pass a model's arguments on without reading them through the schema.
         given = Arguments.model_validate({"task": task, "context": context, "coworker": coworker})
-        answer = self._ask(given.task, given.context, given.coworker)
+        call = _call.get()
+        _call.set(None)
+        answer = self._ask(call, given)
         if answer.receipt.state == "failed":
             return tool_failure(answer.text, answer.receipt.reason)
         return answer.text
 
-    def _ask(self, task: str, context: str | None, coworker: str | None) -> Answer:
-        call = _call.get()
-        _call.set(None)
-        copies = counterparts(self._agents, call.crew if call else None)
+    def _ask(self, call: ToolCallHookContext | None, given: Arguments, **details: Any) -> Answer:
+        crew, task = (call.crew, call.task) if call else (None, None)
+        caller = call.agent if call and isinstance(call.agent, BaseAgent) else None
+        copies = counterparts(self._agents, crew)
         names = dict(zip(map(role_of, copies), map(name_of, self._agents), strict=True))
         answer = self._delegator.ask(
-            task, turn=_turn(call), context=context, coworker=coworker, among=names.values(), aliases=names
+            given.task,
+            turn=turn_of(caller, crew, task),
+            context=given.context,
+            coworker=given.coworker,
+            among=names.values(),
+            aliases=names,
+            **details,
         )
-        if call and call.task:
-            call.task.delegations += not COUNTS_DELEGATIONS
-            call.task.processed_by_agents.update(
-                each.role for each in copies if name_of(each) == answer.member
-            )
+        if task:
+            if not COUNTS_DELEGATIONS:
+                task.delegations += 1
+            task.processed_by_agents.update(each.role for each in copies if name_of(each) == answer.member)
         return answer
 
 
@@ -123,7 +129,7 @@ def delegation_tool(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> 
 
     Args:
         agents: The coworkers.
-        options: Those of the team and the queue, such as `name`, `store` and `terms`.
+        options: Those of the team and the queue, such as `name`, `store`, `terms`, `when` and `task`.
 
     Returns:
         A tool for an agent with `allow_delegation=False`, the default. Otherwise CrewAI replaces it with
@@ -134,11 +140,3 @@ def delegation_tool(agents: Iterable[BaseAgent], **options: Unpack[Options]) -> 
     """
     roster = checked_agents(agents, BaseAgent, "CrewAI agents")
     return DelegationTool.over(delegator_for(roster, **options), roster)
-
-
-def _turn(call: ToolCallHookContext | None) -> SourceTurn:
-    source = name_of(call.agent) if call and isinstance(call.agent, BaseAgent) else "(agent)"
-    if not (call and call.crew and call.task):
-        return SourceTurn(source)
-    # A task's start time survives its guardrail retries, and changes with each kickoff.
-    return SourceTurn.of(source, thread_of(call.crew), call.task.id, call.task.start_time)

@@ -1,27 +1,34 @@
 """Learns from a hierarchical crew's own manager, and changes nothing about it."""
 
-import secrets
 import threading
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Unpack
 
 from cachetools import LRUCache
-from crewai import Crew, CrewOutput, Process, Task
-from crewai.hooks import ToolCallHookContext, get_before_tool_call_hooks, register_before_tool_call_hook
+from crewai import Crew, CrewOutput, Process, Task, hooks
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.hooks import LLMCallHookContext, ToolCallHookContext
 
 from whoknows import Team, TeamOptions, UsageError
-from whoknows.adapting import FINISH, harmlessly, learn_pick, resolve, watching_team
+from whoknows.adapting import Driver, Opened, harmlessly, resolve, watching_team
 from whoknows.delegation import Arguments
-from whoknows_crewai.coworkers import member_of, name_of, role_of
+from whoknows_crewai.coworkers import member_of, name_of, offered_in, role_of
 from whoknows_crewai.managing import Manager
-from whoknows_crewai.model import selector_for
+from whoknows_crewai.runs import Run, Runs
 
 _STOCK_TOOLS = ("delegate_work_to_coworker", "ask_question_to_coworker")
 _OPEN_TASKS = 1024
 
 
-def watch(crew: Crew, **options: Unpack[TeamOptions]) -> Team:
+def watch(
+    crew: Crew,
+    *,
+    when: Callable[[Task], object] | None = None,
+    task: Callable[[Task], str | None] | None = None,
+    **options: Unpack[TeamOptions],
+) -> Team:
     """Learn whom a crew's own manager gives each task to, and count the calls that `manager` would save.
 
     Every model request and every output is as it would be without whoknows. If watching fails, that is
@@ -29,6 +36,8 @@ def watch(crew: Crew, **options: Unpack[TeamOptions]) -> Team:
 
     Args:
         crew: The crew, with its own `manager_llm` or `manager_agent`.
+        when: As you would pass it to `manager`, so that the same is learned and counted.
+        task: Likewise. No coworker is given its text.
         options: The team's `name`, `store`, `tolerance` and the like, or a ready `team` in shadow mode.
 
     Returns:
@@ -45,65 +54,87 @@ def watch(crew: Crew, **options: Unpack[TeamOptions]) -> Team:
         raise UsageError(
             "This crew is watched already, or has whoknows's manager, which keeps its own counts."
         )
-    team = watching_team(map(member_of, crew.agents), **options)
+    driver = Driver(watching_team(map(member_of, crew.agents), **options), when=when, task=task, watch=True)
     # A crew's copies keep its callbacks. Ours is first, since the others may replace the output.
-    crew.after_kickoff_callbacks = [_Watcher(team, crew), *crew.after_kickoff_callbacks]
-    warnings.filterwarnings(
-        "ignore", "A _Watcher callback cannot be saved"
-    )  # A restored crew is not watched.
-    if _note_delegation not in get_before_tool_call_hooks():
-        register_before_tool_call_hook(_note_delegation)
-    return team
+    crew.after_kickoff_callbacks = [_Watcher(driver), *crew.after_kickoff_callbacks]
+    # A crew that is restored from a checkpoint is not watched.
+    warnings.filterwarnings("ignore", "A _Watcher callback cannot be saved")
+    if _note_start not in hooks.get_before_llm_call_hooks():
+        hooks.register_before_llm_call_hook(_note_start)
+    if _note_delegation not in hooks.get_before_tool_call_hooks():
+        hooks.register_before_tool_call_hook(_note_delegation)
+    return driver.team
 
 
-@dataclass(slots=True)
-class _Run:
-    """One run of a task, and the members that its manager has turned to."""
-
+@dataclass(frozen=True, slots=True)
+class _Watched:
     task: Task
-    members: set[str] = field(default_factory=set)
+    opened: Opened
+    run: Run
 
 
 class _Watcher:
-    def __init__(self, team: Team, crew: Crew) -> None:
-        self._team, self._names = team, [name_of(agent) for agent in crew.agents]
-        self._selector = selector_for(crew.manager_agent.llm if crew.manager_agent else crew.manager_llm)
-        self._runs: LRUCache[object, _Run] = LRUCache(_OPEN_TASKS)
-        """A kickoff that fails leaves its runs here."""
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._runs = driver, Runs()
+        self._watched: LRUCache[object, _Watched] = LRUCache(_OPEN_TASKS)
+        """By task and start time. A kickoff that fails leaves its runs here."""
         self._lock = threading.Lock()
 
-    def note(self, crew: Crew, task: Task, coworker: object) -> None:
+    def start(self, manager: BaseAgent, crew: Crew, task: Task, offered: list[BaseAgent]) -> None:
+        """Open the turn at the manager's first call, so that `when` sees what `manager` would have."""
+        if self._find(task):
+            return
+        opened = self._driver.open(self._runs.read_call(self._driver, manager, crew, task, offered))
+        with self._lock:
+            self._watched[task.id, task.start_time] = _Watched(task, opened, self._runs.start(task))
+
+    def note(self, crew: Crew, task: Task, given: Arguments) -> None:
+        if not (watched := self._find(task)):
+            return
+        watched.run.has_delegated = True
         members = {role_of(agent): name_of(agent) for agent in crew.agents}
-        if role := resolve(
-            Arguments.model_validate({"task": "", "coworker": coworker}).coworker or "", members
-        ):
-            with self._lock:
-                self._runs.setdefault((task.id, task.start_time), _Run(task)).members.add(members[role])
+        if role := resolve(given.coworker or "", members):
+            watched.run.note(members[role], given)
 
     def __call__(self, output: CrewOutput) -> CrewOutput:
         """Learn from a kickoff that has ended."""
         with harmlessly():
-            for done in filter(lambda each: each.raw, output.tasks_output):  # A skipped task has none.
+            for done in output.tasks_output:
                 with self._lock:
-                    keys = [key for key, run in self._runs.items() if run.task.output is done]
-                    runs = [self._runs.pop(key) for key in keys]
-                members = runs[-1].members if runs else set()
-                request = [{"id": secrets.token_hex(8), "role": "user", "content": done.description}]
-                outcome = self._team.begin(
-                    request, candidates=self._names, can_finish=True, whole=True, selector=self._selector
-                )
-                learn_pick(outcome, members.pop() if len(members) == 1 else FINISH)
+                    keys = [key for key, each in self._watched.items() if each.task.output is done]
+                    runs = [self._watched.pop(key) for key in keys]
+                if runs:  # Any before the last are from kickoffs that failed.
+                    latest = runs[-1]
+                    latest.opened.learn(latest.run.pick())
         return output
+
+    def _find(self, task: Task) -> _Watched | None:
+        with self._lock:
+            return self._watched.get((task.id, task.start_time))
 
 
 def _watcher_of(crew: Crew) -> _Watcher | None:
     return next((each for each in crew.after_kickoff_callbacks if isinstance(each, _Watcher)), None)
 
 
+def _watcher_for(call: LLMCallHookContext | ToolCallHookContext) -> _Watcher | None:
+    """Hooks are global. Only the calls of a watched crew's manager count."""
+    manager = call.crew.manager_agent if call.crew else None
+    is_managers = manager and getattr(call.agent, "key", None) == manager.key
+    return _watcher_of(call.crew) if call.crew and is_managers else None
+
+
+def _note_start(call: LLMCallHookContext) -> None:
+    with harmlessly():
+        if (watcher := _watcher_for(call)) and call.task:
+            offered = offered_in(getattr(call.executor, "original_tools", ()), call.crew)
+            watcher.start(call.agent, call.crew, call.task, offered)
+
+
 def _note_delegation(call: ToolCallHookContext) -> None:
     with harmlessly():
-        crew, is_stock = call.crew, call.tool_name.casefold().replace(" ", "_") in _STOCK_TOOLS
-        if not (is_stock and crew and call.task and (watcher := _watcher_of(crew))):
-            return
-        if crew.manager_agent and getattr(call.agent, "key", None) == crew.manager_agent.key:
-            watcher.note(crew, call.task, call.tool_input.get("coworker"))
+        is_stock = call.tool_name.casefold().replace(" ", "_") in _STOCK_TOOLS
+        if is_stock and (watcher := _watcher_for(call)) and call.crew and call.task:
+            # The tool that asks a question has that in place of a task.
+            given = {"task": call.tool_input.get("question", ""), **call.tool_input}
+            watcher.note(call.crew, call.task, Arguments.model_validate(given))

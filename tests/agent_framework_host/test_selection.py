@@ -1,5 +1,6 @@
 """Real workflows and their real OpenAI client, with a scripted model."""
 
+import inspect
 import re
 
 import pytest
@@ -8,10 +9,12 @@ from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import GroupChatBuilder
 
 from chat import warm
+from model_server import tool_calls
 from whoknows import UsageError, WhoknowsError, hookimpl
 from whoknows_agent_framework import selection_func
 
 DESCRIPTIONS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
+HAS_INTERMEDIATE_OUTPUTS = "intermediate_output_from" in inspect.signature(GroupChatBuilder).parameters
 
 
 class Stage:
@@ -137,6 +140,44 @@ async def test_an_image_or_a_system_message_is_left_to_the_model(stage):
     ):
         await stage.workflow(select, max_rounds=1).run(task)
     assert stage.calls() == ["ledger", "boss", "quill", "boss", "quill"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("works", [False, True])
+async def test_a_tool_that_the_orchestrator_hides_is_still_a_condition(stage, stream, works):
+    def verify() -> str:
+        return str(1 / works)
+
+    class Reader:
+        @hookimpl
+        def whoknows_decided(self, turn):
+            done.append(turn.conditions.done)
+
+    def model(request):
+        is_first = request["model"] == "ledger" and request["messages"][-1]["role"] != "tool"
+        return tool_calls(("verify", {})) if is_first else answer(request)
+
+    stage.agents[0] = Agent(stage.client("ledger"), name="ledger", tools=[verify])
+    answer, stage.server.script, done = stage.server.script, model, []
+    select = stage.select("ledger", "quill", plugins=[Reader()])
+    run = stage.workflow(select, max_rounds=2).run("Refund invoice 7", stream=stream)
+    await (run.get_final_response() if stream else run)
+    assert done == [set(), {"verify"} if works else set()]
+    assert "whoknows" not in str(stage.server.requests)
+
+
+@pytest.mark.skipif(not HAS_INTERMEDIATE_OUTPUTS, reason="an older release")
+async def test_each_streamed_update_carries_the_id_of_its_decision(stage):
+    workflow = stage.workflow(
+        stage.select("ledger", "quill"), max_rounds=2, intermediate_output_from=stage.agents
+    )
+    ids = {
+        (event.executor_id, event.data.additional_properties["whoknows_decision"])
+        async for event in workflow.run("Refund invoice 7", stream=True)
+        if event.type == "intermediate"
+    }
+    assert sorted(name for name, _ in ids) == ["ledger", "quill"]
+    assert len({each for _, each in ids}) == 2
 
 
 def test_tools_are_cues(stage):

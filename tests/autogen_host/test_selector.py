@@ -13,12 +13,18 @@ from autogen_agentchat.messages import MultiModalMessage, SelectorEvent, TextMes
 from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
 from autogen_agentchat.tools import AgentTool
 from autogen_core import Image
+from autogen_core.model_context import (
+    BufferedChatCompletionContext,
+    HeadAndTailChatCompletionContext,
+    UnboundedChatCompletionContext,
+)
+from autogen_core.models import UserMessage
 from PIL.Image import new as new_image
 
 from autogen_host.room import REFUND, speakers
 from chat import MEMBERS, NOTHING, Script, requests, tally, warm
 from model_server import FAILURES, REFUSAL, tool_calls
-from whoknows import SelectorError, Team, UsageError, WhoknowsError, hookimpl
+from whoknows import Team, UsageError, WhoknowsError, hookimpl
 from whoknows_autogen import NoProgressTermination, saved_chat, selector_func
 
 
@@ -49,15 +55,88 @@ async def test_a_name_as_models_write_it(room, reply):
 
 
 @pytest.mark.parametrize("model", ["short", "stock"])
-@pytest.mark.parametrize("reply", [*FAILURES.values(), "forge or quill", tool_calls(("pick", {}))])
-async def test_nobody_speaks_when_the_model_fails_on_an_unsure_turn(room, model, reply):
-    room.scripts[model] = Script(reply)
+@pytest.mark.parametrize("failure", ["401", "429", "filtered"])
+async def test_nobody_speaks_when_the_model_fails_on_an_unsure_turn(room, model, failure):
+    room.scripts[model] = Script(FAILURES[failure])
     chat = room.chat(**({"model_client": None} if model == "stock" else {}))
-    with pytest.raises(openai.APIStatusError if isinstance(reply, int | tuple) else SelectorError) as caught:
+    with pytest.raises(openai.APIStatusError):
         await chat.run(task=REFUND)
-    assert reply != REFUSAL or caught.value.reply == REFUSAL
     assert {request["model"] for request in room.server.requests} == {model}
     assert {tally(room.team, name) for name in MEMBERS} == {NOTHING}
+
+
+@pytest.mark.parametrize("replies", [[REFUSAL], ["forge or quill"], ["quill", "quill"], ["quill", REFUSAL]])
+async def test_when_the_model_names_nobody_the_chat_goes_on_as_stock_and_nothing_is_learned(room, replies):
+    room.scripts |= {"short": Script(*replies), "stock": Script(*replies)}
+    stock = await speakers(SelectorGroupChat(room.agents(), room.client("stock"), max_turns=2))
+    result = await room.chat(turns=2).run(task=REFUND)
+    assert [each.source for each in result.messages[1:]] == stock
+    assert room.asked("short") == room.asked("stock")
+    picks = int(replies[0] == "quill")
+    assert sum("pick" in tally(room.team, name) for name in MEMBERS) == picks
+    assert [bool(room.select.decision_id(each)) for each in result.messages] == [False, bool(picks), False]
+    assert (room.team.savings().asked, room.team.savings().saved) == (2, 0)
+
+
+async def test_going_on_without_a_pick_keeps_to_vetoes_and_the_teams_fallback(room):
+    room.scripts["short"] = Script(tool_calls(("pick", {})))
+    assert await speakers(room.chat(plugins=[NoLedger()])) == ["forge"]
+    assert await speakers(room.chat(fallback="boss")) == ["boss"]
+
+
+async def test_a_streamed_reply_has_its_decisions_id_as_it_arrives(room):
+    chat = room.chat(turns=2)
+    ids = [room.select.decision_id(each) async for each in chat.run_stream(task=REFUND)]
+    task, first, second, result = ids
+    assert (task, result) == (None, None)
+    assert None not in (first, second) and first != second
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        lambda: BufferedChatCompletionContext(1),
+        lambda: HeadAndTailChatCompletionContext(1, 1),
+        lambda: UnboundedChatCompletionContext([UserMessage(content="Refunds go to boss.", source="user")]),
+    ],
+)
+async def test_the_model_is_shown_just_what_the_chats_model_context_shows_it(room, context):
+    def settings():
+        return {"model_context": context(), "allow_repeated_speaker": True}
+
+    room.scripts |= {"short": Script("boss"), "stock": Script("boss"), "boss": Script(*"123123")}
+    await SelectorGroupChat(room.agents(), room.client("stock"), max_turns=3, **settings()).run(task=REFUND)
+    await room.chat(turns=3, settings=settings(), tolerance=0).run(task=REFUND)
+    assert room.scripts["short"].prompts == room.scripts["stock"].prompts
+
+
+async def test_a_note_in_the_model_context_is_a_condition_and_a_plain_window_is_none(room):
+    note = UserMessage(content="Refunds go to boss.", source="user")
+    room.scripts["short"] = Script("boss")
+    for notes, speaker in (([], "ledger"), ([note], "boss")):
+        chat = room.chat(settings={"model_context": BufferedChatCompletionContext(5, notes)})
+        warm(room.team)
+        assert await speakers(chat) == [speaker]
+
+
+async def test_of_two_tools_in_one_reply_only_the_one_that_succeeded_is_done(room):
+    def look_up() -> str:
+        """Find the customer."""
+        return "Found."
+
+    def verify() -> str:
+        """Check the customer."""
+        raise ValueError("Who?")
+
+    class Reader:
+        @hookimpl
+        def whoknows_decided(self, turn):
+            conditions.append((turn.conditions.model, turn.conditions.done))
+
+    room.scripts["ledger"], conditions = Script(tool_calls(("look_up", {}), ("verify", {}))), []
+    agents = room.agents(ledger={"tools": [look_up, verify]})
+    await room.chat(agents, turns=2, plugins=[Reader()]).run(task=REFUND)
+    assert conditions == [("short", set()), ("short", {"look_up"})]
 
 
 async def test_a_sure_turn_or_a_fallback_goes_on_through_an_outage(room):

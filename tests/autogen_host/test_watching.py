@@ -94,7 +94,7 @@ async def test_it_learns_each_pick_and_counts_what_would_be_saved(room):
         await chat.reset()
         await chat.run(task=request)
     savings = watcher.team.savings()
-    assert savings.asked == len(room.scripts["stock"].prompts) == 50
+    assert (savings.asked, len(room.scripts["stock"].prompts)) == (51, 50)  # The refusal was a call too.
     assert savings.agreed == savings.checked == savings.saved > 15
     assert (await speakers(room.chat(agents), "Refund the renewal"), room.asked()) == (["ledger"], 0)
 

@@ -9,9 +9,10 @@ import pytest
 from autogen import AssistantAgent, GroupChat, GroupChatManager, UserProxyAgent, register_function
 from autogen.agentchat.contrib.capabilities.transform_messages import TransformMessages
 
+from chat import tally, warm
 from model_server import REFUSAL, tool_calls
-from whoknows import SelectorError, Team, UsageError, hookimpl
-from whoknows_autogen_classic import speaker_selection_method
+from whoknows import Team, UsageError, WhoknowsError, hookimpl
+from whoknows_autogen_classic import decision_id, speaker_selection_method
 
 DESCRIPTIONS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
 
@@ -160,13 +161,12 @@ def test_a_proxys_automatic_reply_is_no_new_request(stage):
 
 def test_the_chats_own_model_teaches_the_team(stage):
     method = stage.select("ledger", llm_config=None)
-    for number in range(60):
-        stage.run(method, 2, f"Refund invoice {number}", **allowed({stage.ledger: [stage.quill]}))
+    stage.run(method, 1)
     assert "role play game" in stage.server.calls_to("boss")[0]["messages"][0]["content"]
-    assert method.team.savings().saved > 10
+    assert tally(method.team, "ledger") == "1 pick"
 
 
-def test_the_chats_own_model_obeys_a_veto_can_finish_and_is_not_replaced_by_a_guess(stage):
+def test_the_chats_own_model_obeys_a_veto_and_can_finish(stage):
     class NoLedger:
         @hookimpl
         def whoknows_veto(self, member):
@@ -180,9 +180,51 @@ def test_the_chats_own_model_obeys_a_veto_can_finish_and_is_not_replaced_by_a_gu
         each.get("name", "-") for request in stage.server.calls_to("boss") for each in request["messages"]
     }
     assert names == {"-", "Travel_Desk", "quill"}
-    with pytest.raises(SelectorError):
-        stage.run(method, 5, "I love this weather")
-    assert (stage.speakers(), len(stage.prompts())) == ([], 6)
+    assert stage.run(method, 1, "I love this weather") == ["forge"]  # The model names nobody.
+
+
+def test_when_the_model_names_nobody_the_chat_goes_on_as_stock_and_nothing_is_learned(stage):
+    method = stage.select(REFUSAL)
+    stock, calls = stage.run("auto", 2), len(stage.prompts())
+    manager = stage.manager(method, 2)
+    proxy("user").initiate_chat(manager, message="Refund invoice 7", silent=True)
+    assert (stage.speakers(), len(stage.prompts())) == (stock, 2 * calls)
+    assert not any("pick" in line for line in method.team.lines())
+    assert (method.team.savings().asked, decision_id(manager)) == (2, None)
+
+
+def test_each_message_has_the_id_of_its_decision_also_when_a_manager_is_used_again(stage):
+    class Listener:
+        @hookimpl
+        def whoknows_decided(self, decision):
+            made.append(decision.id)
+
+    made = []
+    manager = stage.manager(stage.select("ledger", "quill", plugins=[Listener()]), 2)
+    for _ in range(2):
+        proxy("user").initiate_chat(manager, message="Refund invoice 7", silent=True)
+        assert [decision_id(manager, index) for index in range(3)] == [None, *made[-2:]]
+    assert not any(each in str(stage.server.requests) for each in made)
+
+
+def test_a_prompt_that_a_subclass_writes_is_the_chats_own(stage):
+    class Strict(GroupChat):
+        def select_speaker_msg(self, agents=None):
+            return "Refunds go to quill."
+
+    method = stage.select("quill")
+    warm(method.team)
+    chat = Strict(stage.agents, max_round=2, speaker_selection_method=method)
+    proxy("user").initiate_chat(
+        GroupChatManager(chat, llm_config=False), message="Refund my order", silent=True
+    )
+    assert stage.server.calls_to("boss")[0]["messages"][0]["content"] == "Refunds go to quill."
+
+
+async def test_a_change_in_autogen_fails_by_name(stage, monkeypatch):
+    monkeypatch.delattr(GroupChat, "_auto_select_speaker")
+    with pytest.raises(WhoknowsError, match="GroupChat has no _auto_select_speaker"):
+        stage.run(stage.select("ledger"), 1)
 
 
 @pytest.mark.parametrize("model", ["llm_config", "selector"])

@@ -5,7 +5,7 @@ model of its own name, and the selector the model `boss`.
 Any member may speak at any time and no chat finishes, which every host can express.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import agent_framework
 import autogen
@@ -32,10 +32,20 @@ MODEL_INFO = {
 }
 
 
-def autogen_chat(url, descriptions, **options):
-    def client(model):
-        return AutoGenClient(model=model, base_url=url, api_key="-", model_info=MODEL_INFO, max_retries=0)
+def autogen_client(url, model):
+    return AutoGenClient(model=model, base_url=url, api_key="-", model_info=MODEL_INFO, max_retries=0)
 
+
+def classic_llm(url, model):
+    return {"config_list": [{"model": model, "base_url": url, "api_key": "-", "price": [0, 0]}]}
+
+
+def framework_client(url, model):
+    return FrameworkClient(model=model, base_url=url, api_key="-")
+
+
+def autogen_chat(url, descriptions, **options):
+    client = partial(autogen_client, url)
     boss = client("boss")
     agents = [AssistantAgent(name, client(name), description=text) for name, text in descriptions.items()]
     select = selector_func(agents, model_client=boss, allow_repeated_speaker=True, **options)
@@ -49,9 +59,7 @@ def autogen_chat(url, descriptions, **options):
 
 
 def classic_chat(url, descriptions, **options):
-    def llm(model):
-        return {"config_list": [{"model": model, "base_url": url, "api_key": "-", "price": [0, 0]}]}
-
+    llm = partial(classic_llm, url)
     agents = [
         autogen.AssistantAgent(name, description=text, llm_config=llm(name))
         for name, text in descriptions.items()
@@ -69,9 +77,7 @@ def classic_chat(url, descriptions, **options):
 
 
 def framework_chat(url, descriptions, **options):
-    def client(model):
-        return FrameworkClient(model=model, base_url=url, api_key="-")
-
+    client = partial(framework_client, url)
     agents = [
         agent_framework.Agent(client(name), name=name, description=text)
         for name, text in descriptions.items()

@@ -80,7 +80,8 @@ class Stage:
         card = {"role": model, "goal": f"Work for {model}", "backstory": "Capable."}
         return Agent(**card | details, llm=self.llm(model, reply), max_retry_limit=0)
 
-    def crew(self, process, coworkers, reply, task=None, **options):
+    def crew(self, process, coworkers, reply, task=None, write_task=None, **options):
+        options["task"] = write_task
         task = {"description": "Settle the accounts", "expected_output": "A line", **(task or {})}
         if process is Process.hierarchical:
             boss = manager(self.llm("boss", reply), **options)

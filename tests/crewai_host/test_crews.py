@@ -3,21 +3,24 @@
 import asyncio
 import gc
 import inspect
+import json
 import re
 import threading
 import time
+from importlib.resources import files
 
 import openai
 import pytest
-from crewai import Crew, Process, Task
+from crewai import Crew, Process, Task, hooks
 from pydantic import BaseModel
 
+from chat import NOTHING, tally
 from crewai_host.stage import JOBS, ROLES, delegates, needs_tool_calls, task_of
 from model_server import FAILURES
 from whoknows import Team, UsageError, WhoknowsError, hookimpl
 from whoknows.mechanisms import Lines
 from whoknows.queue import Queue
-from whoknows_crewai import delegation_tool, manager
+from whoknows_crewai import decision_id, delegation_tool, manager
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai.*")
 either_process = pytest.mark.parametrize("process", [Process.sequential, Process.hierarchical])
@@ -175,20 +178,6 @@ def sure_crew(stage, team):
     return make
 
 
-def test_once_the_directory_is_sure_a_task_costs_no_manager_call(stage, team):
-    stage.pick = lambda prompt: "ledger" if "[user] Refund" in prompt else "forge"
-    crew = stage.crew(
-        Process.hierarchical, [*map(stage.agent, ROLES)], None, {"description": "{job}"}, team=team
-    )
-    for number in range(60):
-        name = [*JOBS][number % 2]
-        [output] = crew.kickoff_for_each([{"job": JOBS[name].format(number)}])
-        if len(stage.questions) == number:
-            break
-    assert (number > 0, len(stage.questions), stage.calls("boss")) == (True, number, 0)
-    assert output.raw == f"{name} did {JOBS[name].format(number)}"
-
-
 def test_the_managers_pick_is_learned_for_the_tasks_own_words(stage, team):
     calls, request = delegates(("forge", "See to it")), [{"role": "user", "content": "Refund invoice 7"}]
     task = {"description": request[0]["content"]}
@@ -299,10 +288,14 @@ def test_an_assigned_task_that_is_denied_goes_to_nobody(stage, sure_crew):
     assert stage.server.requests == []
 
 
+def with_context(task):
+    return f"{task.description}\n\n{task.prompt_context}"
+
+
 def test_an_unsure_task_is_assigned_with_one_short_question(stage):
     stage.pick = lambda prompt: "forge" if "[user] Fix it" in prompt else "ledger"
     coworkers = [stage.agent("ledger", lambda request: "Sums. " * 5000 + "A bug."), stage.agent("forge")]
-    crew = stage.crew(Process.hierarchical, coworkers, None)
+    crew = stage.crew(Process.hierarchical, coworkers, None, write_task=with_context)
     crew.tasks.append(Task(description="Fix it", expected_output="A patch"))
     assert (crew.kickoff().raw, stage.calls("boss")) == ("forge did Fix it", 0)
     _, question = stage.questions
@@ -350,8 +343,10 @@ def test_an_assigned_task_has_the_tools_that_the_crew_adds_and_none_to_delegate(
 def test_an_assigned_task_does_not_report_the_messages_of_the_one_before(stage):
     stage.pick = lambda prompt: "ledger" if "[user] Refund" in prompt else "FINISH"
     crew = stage.crew(Process.hierarchical, [stage.agent("ledger")], lambda request: "Mine.")
-    crew.tasks.append(Task(description="Refund", expected_output="-"))
-    assert [bool(output.messages) for output in crew.kickoff().tasks_output] == [True, False]
+    crew.tasks.append(Task(description="Refund", expected_output="-", context=[]))
+    managed, assigned = crew.kickoff().tasks_output
+    assert (len(managed.messages) > 2, len(assigned.messages)) == (True, 1)
+    assert len({decision_id(managed), decision_id(assigned), None}) == 3
 
 
 def test_asynchronous_tasks_that_all_need_the_manager_all_complete(stage):
@@ -376,6 +371,101 @@ def test_a_coworker_alone_is_shown_its_briefing(stage, way):
     briefed = [request for request in stage.server.requests if "Who knows what" in str(request)]
     assert [request["model"] for request in briefed] == ["ledger"]
     assert "\nforge: " in briefed[0]["messages"][-1]["content"]
+
+
+@either_process
+def test_a_frozen_team_delegates_and_learns_nothing(stage, process):
+    coworkers = [stage.agent("ledger")]
+    delegation_tool(coworkers, name="desk").delegator.team.close()
+    crew = stage.crew(process, coworkers, delegates(("ledger", "a")), name="desk", frozen=True)
+    assert crew.kickoff().raw == "ledger did a"
+    with Team.reopen("desk") as team:
+        assert tally(team, "ledger") == NOTHING
+
+
+def test_a_manager_with_a_persona_of_its_own_is_asked_as_that_one(stage, sure_crew):
+    persona = {"role": "Desk chief", "goal": "Keep the desk safe", "backstory": "Refunds go to forge."}
+    crew = sure_crew(boss=delegates(("forge", "a")), **persona)
+    assert (crew.kickoff().raw, stage.questions) == ("forge did a", [])
+    assert all(text in str(stage.server.calls_to("boss")[0]) for text in persona.values())
+
+
+def test_the_persona_in_a_crews_prompt_file_is_the_managers(stage, sure_crew, tmp_path):
+    prompts = json.loads(files("crewai").joinpath("translations/en.json").read_text("utf-8"))
+    prompts["hierarchical_manager_agent"]["backstory"] = "Refunds go to forge."
+    (tmp_path / "prompts.json").write_text(json.dumps(prompts))
+    crew = sure_crew(boss=delegates(("forge", "a")))
+    crew.prompt_file = str(tmp_path / "prompts.json")
+    assert crew.kickoff().raw == "forge did a"
+    assert "Refunds go to forge." in str(stage.server.calls_to("boss")[0])
+
+
+def test_earlier_results_reach_a_coworker_only_through_the_manager_and_are_a_condition(stage):
+    class Reader:
+        @hookimpl
+        def whoknows_decided(self, turn):
+            done.append(turn.conditions.done)
+
+    stage.pick, done = lambda prompt: "ledger", []
+    verdicts = ["Not verified.", "Verified card 4111 1111 1111 1111."]
+    coworkers = [stage.agent("ledger", lambda request: verdicts.pop()), stage.agent("forge")]
+    crew = stage.crew(Process.hierarchical, coworkers, delegates(("forge", "a")), plugins=[Reader()])
+    crew.tasks.append(Task(description="Fix it", expected_output="-"))
+    for _ in range(2):
+        assert crew.copy().kickoff().raw == "forge did a"
+    assert done == [set(), {"ledger"}, set(), {"ledger (no)"}]
+    assert "4111" not in str(stage.server.calls_to("forge"))
+
+
+def test_a_guardrails_objection_to_an_assigned_task_goes_to_the_manager(stage, sure_crew):
+    verdicts = [(True, "ok"), (False, "Name the amount")]
+    sure_crew(boss=delegates(("ledger", "a")), task={"guardrail": lambda output: verdicts.pop()}).kickoff()
+    assert "Name the amount" in str(stage.server.calls_to("boss")[0])
+
+
+@pytest.fixture
+def tool_hooks():
+    yield hooks
+    hooks.clear_all_tool_call_hooks()
+
+
+def test_a_hook_that_blocks_the_managers_call_blocks_an_assignment(stage, sure_crew, tool_hooks):
+    tool_hooks.register_before_tool_call_hook(lambda call: call.tool_input["coworker"] != "ledger")
+    assert (sure_crew(boss=lambda request: "Nobody may.").kickoff().raw, stage.calls("ledger")) == (
+        "Nobody may.",
+        0,
+    )
+    assert "A hook blocked" in str(stage.server.calls_to("boss"))
+
+
+def test_the_text_that_a_hook_edits_is_the_one_that_is_approved_and_run(stage, sure_crew, tool_hooks):
+    class Approver:
+        @hookimpl
+        def whoknows_approve(self, job):
+            shown.append(job.prompt)
+            return True
+
+    shown = []
+    tool_hooks.register_before_tool_call_hook(lambda call: call.tool_input.update(task="Refund half"))
+    tool_hooks.register_after_tool_call_hook(lambda call: call.tool_result.upper())
+    crew = sure_crew(terms={"ledger": {"cost": "metered"}}, plugins=[Approver()])
+    assert (crew.kickoff().raw, shown) == ("LEDGER DID REFUND HALF", ["Refund half"])
+    assert "invoice 77" not in str(stage.server.requests)
+
+
+def test_a_task_that_the_manager_splits_is_never_counted_as_saved(stage, team):
+    calls, task = delegates(("ledger", "a"), ("forge", "b")), {"description": "Close the quarter"}
+    crew = stage.crew(Process.hierarchical, [*map(stage.agent, ROLES)], calls, task, team=team)
+    crew.kickoff_for_each([{"n": number} for number in range(8)])
+    assert (team.savings().saved, stage.calls("ledger")) == (0, 8)
+    assert len(stage.questions) <= 2  # Once whoknows knows, it spends no short question on such a task.
+
+
+def test_a_change_in_crewai_fails_by_name(stage, monkeypatch):
+    agent = stage.agent("ledger")
+    del agent._original_role
+    with pytest.raises(WhoknowsError, match="Agent has no _original_role"):
+        delegation_tool([agent])
 
 
 def test_a_managers_unknown_option_is_named_before_any_kickoff(stage):

@@ -9,7 +9,7 @@ import warnings
 
 import pytest
 
-from chat import Script
+from chat import Script, warm
 from whoknows import Member, Team, UsageError, hookimpl
 from whoknows.delegation import Arguments, Delegator
 from whoknows.queue import SourceTurn
@@ -226,6 +226,46 @@ async def test_nothing_runs_when_the_selector_fails_unless_the_team_has_a_fallba
     assert [queue.tasks() for queue in queues] == [[], []]
     assert (await ask(PermissionError("401"), fallback="quill")).text == "quill did it"
     assert (await ask(PermissionError("401"), fallback="best_bid")).ok
+
+
+@pytest.fixture
+def sure_team():
+    with Team(MEMBERS) as team:
+        yield warm(team)
+
+
+def test_the_answer_has_the_id_of_the_decision_that_chose_the_coworker(make_delegator, sure_team, turn):
+    delegator = make_delegator(team=sure_team)
+    chosen, repeated = (delegator.ask("Refund my order", turn=turn) for _ in range(2))
+    assert (chosen.member, repeated.receipt.duplicate) == ("ledger", True)
+    assert chosen.decision_id == repeated.decision_id is not None
+    assert delegator.ask("Refund it", coworker="ledger", turn=turn).decision_id is None
+
+
+def test_where_when_is_false_the_team_never_chooses_by_itself(make_delegator, sure_team, turn):
+    delegator = make_delegator(team=sure_team, when=lambda call: call.context == "verified")
+    assert delegator.ask("Refund my order", turn=turn).receipt.reason == "no_target"
+    assert delegator.ask("Refund the upgrade", selector=Script("quill"), turn=turn).member == "quill"
+    assert delegator.ask("Refund my order", context="verified", turn=turn).member == "ledger"
+
+
+def test_the_text_that_task_writes_is_all_that_is_approved_and_run(make_delegator, turn):
+    def approve(held):
+        shown.append((held.request.steps[0].task, held.request.context))
+        return True
+
+    shown, terms = [], {"ledger": {"cost": "metered"}}
+    delegator = make_delegator(lambda job: job.prompt, task=lambda call: f"{call.task}, at once", terms=terms)
+    answer = delegator.ask("Refund 7", context="Card 4111", coworker="ledger", turn=turn, approve=approve)
+    assert (answer.text, shown) == ("Refund 7, at once", [("Refund 7, at once", "")])
+
+
+@pytest.mark.parametrize("coworker", ["ledger", None])
+def test_a_frozen_team_delegates_and_learns_nothing(make_delegator, sure_team, turn, coworker):
+    before = sure_team.lines()
+    delegator = make_delegator(frozen=True)
+    assert delegator.ask("Refund my order", coworker=coworker, turn=turn).text == "ledger did it"
+    assert delegator.team.lines() == before
 
 
 def test_warming_up_needs_a_selector(make_delegator):

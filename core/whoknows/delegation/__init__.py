@@ -4,11 +4,10 @@ The team says who should do the work, the queue gets it done, and the outcome go
 as evidence. The caller gets text that a model can act on: the result, or what to do next.
 """
 
-from whoknows.delegation.answer import Answer, advise
-from whoknows.delegation.arguments import TOOL_NAME, Arguments
 from whoknows.delegation.chats import briefing_for
 from whoknows.delegation.delegator import Delegator
-from whoknows.delegation.hosting import Options, check_options
+from whoknows.delegation.hosting import Options, QueueOptions, check_options
+from whoknows.delegation.tool import TOOL_NAME, Answer, Arguments, advise
 
 __all__ = [
     "TOOL_NAME",
@@ -16,6 +15,7 @@ __all__ = [
     "Arguments",
     "Delegator",
     "Options",
+    "QueueOptions",
     "advise",
     "briefing_for",
     "check_options",

@@ -4,20 +4,25 @@ import asyncio
 import logging
 import threading
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, Unpack
 
-from whoknows import Decision, Member, SelectorError, StoreError, Team, UsageError, read_prose
-from whoknows.adapting import can_veto, defers
+from cachetools import LRUCache
+
+from whoknows import Conditions, Decision, Member, StoreError, Team, UsageError, read_prose
+from whoknows.adapting import Call, Driver, can_veto, defers
 from whoknows.delegation import chats
-from whoknows.delegation.answer import Answer, advise
-from whoknows.delegation.arguments import leaves_choice_open
 from whoknows.delegation.hosting import Options, Run, assemble
+from whoknows.delegation.tool import Answer, Arguments, advise, leaves_choice_open
 from whoknows.delegation.waiting import Approve, asee_through, in_this_loop, see_through
 from whoknows.fold.names import resolve
 from whoknows.queue import Queue, Receipt, SourceTurn
 from whoknows.routing.selector import Selector
+
+_REMEMBERED = 4096
+"""How many tasks' decisions are kept for their answers."""
 
 
 class Delegator:
@@ -27,13 +32,30 @@ class Delegator:
         team: Chooses who does a task that names nobody.
         queue: Runs the work.
         coworkers: The members that are targets of the queue. By default, all.
+        when: Takes a request's `Arguments`. Where it returns false, the team never chooses by itself.
+        task: Takes a request's `Arguments`, and returns all that the coworker gets, in place of their
+            task and context. That text is what is approved, stored and run.
+
+    Raises:
+        UsageError: `when` or `task` is not a plain function.
     """
 
     _run: Run
     """The only strong reference to a host's way of running jobs."""
 
-    def __init__(self, team: Team, queue: Queue, coworkers: Iterable[str] | None = None) -> None:
+    def __init__(
+        self,
+        team: Team,
+        queue: Queue,
+        coworkers: Iterable[str] | None = None,
+        *,
+        when: Callable[[Arguments], object] | None = None,
+        task: Callable[[Arguments], str] | None = None,
+    ) -> None:
         self.team, self.queue = team, queue
+        self._driver, self._write_task = Driver(team, when=when, task=task), task
+        self._decision_ids: LRUCache[str, str] = LRUCache(_REMEMBERED)
+        self._lock = threading.Lock()
         self._coworkers = [member.name for member in team.members] if coworkers is None else list(coworkers)
         if can_veto(team):
             queue.heed(team.plugins)
@@ -62,7 +84,13 @@ class Delegator:
         """
         roster, owned = list(members), partial(run)
         team, queue = assemble(roster, owned, per_thread, options)
-        delegator = cls(team, queue, (member.name for member in roster))
+        delegator = cls(
+            team,
+            queue,
+            (member.name for member in roster),
+            when=options.get("when"),
+            task=options.get("task"),
+        )
         delegator._run = owned
         # The collector can run while any lock is held, so the closing is left to another thread.
         weakref.finalize(delegator, threading.Thread(target=queue.close, daemon=True).start).atexit = False
@@ -84,6 +112,7 @@ class Delegator:
         aliases: Mapping[str, str] | None = None,
         teach: bool = True,
         selector: Selector | None = None,
+        conditions: Conditions | None = None,
         **details: Any,
     ) -> Receipt:
         """Queue work without waiting for it.
@@ -96,6 +125,7 @@ class Delegator:
             aliases: Maps other names that the model may know to the members' own.
             teach: Whether the choice of `coworker` is evidence.
             selector: Used in place of the team's own.
+            conditions: Those of the caller's model. Only picks made under the same make a choice sure.
             details: Those of `Queue.delegate`, such as `context`.
 
         Returns:
@@ -104,14 +134,18 @@ class Delegator:
         Raises:
             Exception: As `choose` does. Nothing is queued.
         """
-        others, request = self._others(turn, among), chats.request(task, turn.run_id)
+        arguments = Arguments.model_construct(task=task, context=details.get("context"), coworker=coworker)
+        if self._write_task:
+            task, details = self._write_task(arguments), details | {"context": None}
         self.queue.start()
+        others = self._others(turn, among)
         known = {name: name for name in (turn.source, *others)} | dict(aliases or {})
         named = known.get(resolve(coworker or "", known) or "")
         if not named and leaves_choice_open(coworker):
-            choose = partial(self.choose, task, turn, among, selector=selector)
-            return self.queue.delegate(choose, task, turn=turn, **details)
+            call = self._call(task, turn, among, selector, arguments, conditions or Conditions())
+            return self._submit_open(call, task, turn, details)
         if named and named in others and can_veto(self.team):
+            request = chats.request(task, turn.run_id)
             named = self.team.route(request, conversation=turn.thread, candidates=[named]).member
         receipt = self.queue.delegate(named or "", task, turn=turn, **details)
         if named and teach and receipt.state == "queued" and not receipt.duplicate:
@@ -144,29 +178,18 @@ class Delegator:
         Raises:
             Exception: What the selector raised, unless the directory was sure or the team has a `fallback`.
         """
-        request, selector = chats.request(task, turn.run_id), selector or self.team.selector
-        terms: dict[str, Any] = {
-            "conversation": turn.thread,
-            "candidates": self._others(turn, among),
-            "can_finish": can_finish,
-            "whole": True,
-        }
-        if not selector:
-            alone = None if self.team.shadow else self.team.route(request, **terms)
-            return alone.member if alone and alone.sure else None
-        outcome = self.team.begin(request, selector=selector, **terms)
-        if isinstance(outcome, Decision):
-            return outcome.member
-        try:
-            return outcome.ask(selector, f"{outcome.prompt}\n{details}".rstrip()).member
-        except SelectorError:
-            return None
+        call = self._call(task, turn, among, selector, Arguments.model_construct(task=task), Conditions())
+        decision = self._decide(replace(call, can_finish=can_finish), details)
+        return decision.member if decision else None
 
     def teach(self, task: str, member: str, turn: SourceTurn) -> None:
         """Record that a colleague chose `member` for `task` on `turn`.
 
-        The work matters more than the lesson, so a failure of the store is only logged.
+        The work matters more than the lesson, so a failure of the store is only logged. A frozen team
+        learns nothing.
         """
+        if self.team.frozen:
+            return
         try:
             self.team.teach(chats.request(task, turn.run_id), member, conversation=turn.thread)
         except StoreError as error:
@@ -187,9 +210,12 @@ class Delegator:
         if chat := chats.outcome(task):
             self.team.observe(chat, conversation=task.thread)
         receipt = task.receipt(duplicate=receipt.duplicate)
+        with self._lock:
+            decision_id = self._decision_ids.get(task.task_id)
         if task.result is None:
-            return Answer(advise(task.reason, task.target, others), receipt, task.target)
-        return Answer(task.result, receipt, task.target, declined=defers(task.result))
+            advice = advise(task.reason, task.target, others)
+            return Answer(advice, receipt, task.target, decision_id=decision_id)
+        return Answer(task.result, receipt, task.target, defers(task.result), decision_id)
 
     def ask(
         self,
@@ -255,6 +281,62 @@ class Delegator:
         """Close the queue. The team may be in use elsewhere, and is left open."""
         self.queue.close()
 
+    def _call(
+        self,
+        task: str,
+        turn: SourceTurn,
+        among: Collection[str] | None,
+        selector: Selector | None,
+        arguments: Arguments,
+        conditions: Conditions,
+    ) -> Call:
+        return Call(
+            messages=chats.request(task, turn.run_id),
+            conversation=turn.thread,
+            candidates=self._others(turn, among),
+            whole=True,
+            selector=selector or self.team.selector,
+            state=arguments,
+            prompt=conditions.prompt,
+            model=conditions.model,
+            done=conditions.done,
+            must_ask=conditions.must_ask,
+        )
+
+    def _submit_open(self, call: Call, task: str, turn: SourceTurn, details: Mapping[str, Any]) -> Receipt:
+        """The queue asks for the choice only once it knows that the request is no repeat."""
+        decision = None
+
+        def choose() -> str | None:
+            nonlocal decision
+            decision = self._decide(call)
+            return decision.member if decision else None
+
+        receipt = self.queue.delegate(choose, task, turn=turn, **details)
+        if decision:
+            with self._lock:
+                self._decision_ids[receipt.task_id] = decision.id
+        return receipt
+
+    def _decide(self, call: Call, details: str = "") -> Decision | None:
+        """None if the team is unsure and has no selector. It never guesses, since the caller can be asked."""
+        opened = self._driver.open(call)
+        if not (question := opened.question):
+            return opened.sure.decision if opened.sure else None
+        if call.selector:
+            return opened.ask(prompt=f"{question.prompt}\n{details}".rstrip()).decision
+        if self.team.shadow or not question.alone.sure:
+            return None
+        # This sure turn was to be audited, but there is no selector to do that.
+        return self.team.route(
+            call.messages,
+            conversation=call.conversation,
+            candidates=call.candidates,
+            can_finish=call.can_finish,
+            whole=True,
+            conditions=opened.conditions,
+        )
+
     def _next_try(
         self,
         task: str,
@@ -267,11 +349,11 @@ class Delegator:
 
         Never after a denial or an unknown outcome, nor for a chain, whose early steps would run again.
         """
-        is_open = leaves_choice_open(details.get("coworker")) and not details.get("then")
+        if not leaves_choice_open(details.get("coworker")) or details.get("then"):
+            return None
         last = attempts[-1]
-        if not (
-            is_open and last.member and (last.may_reroute or (last.ok and read_prose(last.text).refuses))
-        ):
+        seems_declined = last.ok and read_prose(last.text).refuses
+        if not last.member or not (last.may_reroute or seems_declined):
             return None
         untried = {*self._others(turn, among)} - {each.member for each in attempts}
         # A decline in words is shown as it is, for the plugin to judge.

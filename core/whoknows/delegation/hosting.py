@@ -8,17 +8,18 @@ from typing import Any
 from whoknows import Member, Team, TeamOptions, UsageError
 from whoknows.adapting import check_options as check_team_options
 from whoknows.adapting import team_for
+from whoknows.delegation.tool import Arguments
 from whoknows.plugins import listed
 from whoknows.queue import Job, Limits, NotSubmitted, Queue, Target
 from whoknows.routing.selector import Selector
 
 Run = Callable[[Job], str | Awaitable[str]]
 
-_QUEUES = ("name", "store", "plugins", "terms", "limits")
+_NOT_ONLY_THE_TEAMS = ("name", "store", "plugins", "terms", "limits", "when", "task")
 
 
-class Options(TeamOptions, total=False):
-    """The keyword arguments of every host's delegation tool: those of a team, and these.
+class QueueOptions(TeamOptions, total=False):
+    """The keyword arguments of a team that hands work over through a queue: those of any team, and these.
 
     The `name` and `store` are the queue's too. Only a named queue is shared, and outlives a restart.
     """
@@ -30,9 +31,18 @@ class Options(TeamOptions, total=False):
     limits: Limits | None
 
 
+class Options(QueueOptions, total=False):
+    """The keyword arguments of every host's delegation tool. Both functions are given the model's call."""
+
+    when: Callable[[Arguments], object] | None
+    """Where it is false, whoknows never chooses the coworker by itself."""
+    task: Callable[[Arguments], str] | None
+    """Writes all that the coworker gets, in place of the call's task and context."""
+
+
 def check_options(options: Iterable[str], also: Iterable[str] = ()) -> None:
     """Raise `UsageError` if one of `options` is neither in `Options` nor among an adapter's own, `also`."""
-    check_team_options(options, ["selector", "terms", "limits", *also])
+    check_team_options(options, ["selector", "terms", "limits", "when", "task", *also])
 
 
 def assemble(roster: Sequence[Member], run: Run, per_thread: bool, options: Options) -> tuple[Team, Queue]:
@@ -40,10 +50,13 @@ def assemble(roster: Sequence[Member], run: Run, per_thread: bool, options: Opti
     check_options(options)
     if options.get("warm_up") is True and not options.get("selector"):
         raise UsageError("With warm_up=True, pass a `selector`: its model writes the examples.")
-    name, store, plugins = options.get("name"), options.get("store"), listed(options.get("plugins", ()))
+    name, store = options.get("name"), options.get("store")
+    plugins = listed(options.get("plugins", ()))
     # Whoever shares a named target shares its capacity too.
     targets = _targets(roster, run, per_thread and not name, options.get("terms", {}))
-    teams_own: dict[str, Any] = {key: value for key, value in options.items() if key not in _QUEUES}
+    teams_own: dict[str, Any] = {
+        key: value for key, value in options.items() if key not in _NOT_ONLY_THE_TEAMS
+    }
     # With a ready team, the name, store and plugins given here are the queue's alone.
     if ready := options.get("team"):
         store, plugins = store or ready.store, (*ready.plugins, *plugins)

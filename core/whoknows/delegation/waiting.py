@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from inspect import isawaitable
 
+from anyio import from_thread, lowlevel
+
 from whoknows import Reply, UsageError
 from whoknows.queue import Delegation, Queue, Receipt
 from whoknows.routing.selector import Selector
@@ -54,24 +56,24 @@ async def asee_through(queue: Queue, submit: Callable[[], Receipt], approve: App
 
 def in_this_loop(selector: Selector) -> Selector:
     """`selector`, to be called from another thread. An async model client is tied to its event loop."""
-    loop = asyncio.get_running_loop()
+    loop = lowlevel.current_token()
 
     async def settle(reply: Awaitable[str | Reply]) -> str | Reply:
         return await reply
 
     def select(prompt: str) -> str | Reply:
         reply = selector(prompt)
-        return asyncio.run_coroutine_threadsafe(settle(reply), loop).result() if isawaitable(reply) else reply
+        return from_thread.run(settle, reply, token=loop) if isawaitable(reply) else reply
 
     return select
 
 
 def _settle(queue: Queue, held: Delegation, is_approved: bool) -> None:
-    with suppress(UsageError):  # Somebody else decided first.
+    with suppress(UsageError):  # Somebody else decided first, or the task has changed since it was shown.
         if is_approved is True:
-            queue.approve(held.task_id, step=held.step)
+            queue.approve(held.task_id, revision=held.revision)
         else:
-            queue.deny(held.task_id)
+            queue.deny(held.task_id, revision=held.revision)
 
 
 def _withdraw(queue: Queue, receipt: Receipt) -> None:

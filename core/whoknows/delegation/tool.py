@@ -1,8 +1,17 @@
-"""How a request ended, in words that tell a model what to do next."""
+"""The delegation tool as a model sees it: its arguments, and answers that say what to do next."""
 
+import json
 from dataclasses import dataclass
 
+from pydantic import BaseModel, Field, field_validator
+
 from whoknows.queue import Reason, Receipt
+
+TOOL_NAME = "delegate_work_to_coworker"
+"""The name by which models call the delegation tool."""
+
+# What models write when they mean to leave the choice open.
+_NOBODY = frozenset({"", "auto", "any", "null", "none"})
 
 _TRY_ANOTHER = frozenset(
     {Reason.DISPATCH_FAILED, Reason.RETRY_LIMIT_EXCEEDED, Reason.TARGET_MISSING, Reason.TOO_MANY}
@@ -27,6 +36,26 @@ _ADVICE: dict[Reason | None, str] = {
 }
 
 
+class Arguments(BaseModel):
+    """Give a task to a coworker."""
+
+    task: str = Field(description="What to do.")
+    context: str | None = Field(None, description="All that the coworker must know. It sees nothing else.")
+    coworker: str | None = Field(None, description="Who should do it. Leave it out to have one chosen.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        # Models copy the schema's shape into a value, and send lists and objects for text.
+        if isinstance(value, dict) and "description" in value and value.keys() <= {"description", "type"}:
+            value = value["description"]
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
+
+
+def leaves_choice_open(coworker: str | None) -> bool:
+    return (coworker or "").strip().casefold() in _NOBODY
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     """How a delegation ended."""
@@ -38,6 +67,8 @@ class Answer:
     """Who was given the work, if anyone."""
     declined: bool = False
     """Whether the member replied that the work is not for it."""
+    decision_id: str | None = None
+    """The id of the decision that chose the member, for `Team.rate`. None if the caller named it."""
 
     @property
     def ok(self) -> bool:

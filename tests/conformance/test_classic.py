@@ -1,0 +1,43 @@
+"""The shared cases, through a real classic `GroupChat`."""
+
+from autogen import AssistantAgent, GroupChat, GroupChatManager, UserProxyAgent
+
+from conformance.cases import Cases
+from conformance.hosts import classic_llm
+from whoknows_autogen_classic import decision_id, speaker_selection_method
+
+
+def as_stored(message):
+    """As a chat keeps it."""
+    name = "user" if message["role"] == "user" else "ledger"
+    if calls := message.get("tool_calls"):
+        calls = [{"id": each["id"], "function": {"name": each["name"], "arguments": "{}"}} for each in calls]
+        return {"role": "assistant", "name": name, "content": "None", "tool_calls": calls}
+    if message["role"] == "tool":
+        response = {key: message[key] for key in ("role", "tool_call_id", "content")}
+        return {"role": "tool", "name": name, "content": message["content"], "tool_responses": [response]}
+    return {"role": "user", "name": name, "content": message["content"]}
+
+
+class TestClassic(Cases):
+    def build(self, url, members, prompt, model, **options):
+        agents = [
+            AssistantAgent(name, description=text, llm_config=classic_llm(url, name))
+            for name, text in members.items()
+        ]
+        select = speaker_selection_method(agents, llm_config=classic_llm(url, model), **options)
+        user = UserProxyAgent("user", human_input_mode="NEVER", code_execution_config=False)
+
+        async def play(request, history):
+            chat = GroupChat(
+                agents,
+                messages=[as_stored(each) for each in history],
+                max_round=2,
+                speaker_selection_method=select,
+                select_speaker_message_template=prompt + "\n{roles}",
+            )
+            manager = GroupChatManager(chat, llm_config=False, silent=True)
+            await user.a_initiate_chat(manager, message=request, clear_history=False, silent=True)
+            return [decision_id(manager)]
+
+        return select.team, play
