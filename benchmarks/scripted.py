@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +27,15 @@ class Request(NamedTuple):
     """The members who should answer, in order."""
     reply: str = REPLY
     context: str = ""
-    """What was said since the subject came up. A lead puts it in the task."""
+    """What was said since the subject came up."""
+
+    @property
+    def task(self) -> str:
+        """What a lead writes for a member who cannot read the conversation."""
+        return self.context + self.text
+
+
+Dialogue = Sequence[Request]
 
 
 def read_clinc(folder: Path) -> tuple[Roster, list[Request]]:
@@ -36,7 +44,7 @@ def read_clinc(folder: Path) -> tuple[Roster, list[Request]]:
     return roster, list({each.text: Request(each.text, (each.owner,)) for each in requests}.values())
 
 
-def read_dialogues(folder: Path, stream: str) -> tuple[Roster, list[list[Request]]]:
+def read_dialogues(folder: Path, stream: str) -> tuple[Roster, list[Dialogue]]:
     """The members' descriptions, and each conversation's requests. One of clinc's has a single request."""
     if stream == "clinc":
         roster, requests = read_clinc(folder)
@@ -120,7 +128,7 @@ def _route(call: Mapping[str, Any], outcome: Outcome) -> Any:
 
 def _handover(call: Mapping[str, Any], outcome: Outcome) -> Any:
     """The call that gives the request to its next owner, with whichever host's tool is on offer."""
-    owner, task = outcome.waiting[0], outcome.request.context + outcome.request.text
+    owner, task = outcome.waiting[0], outcome.request.task
     tools = {tool["function"]["name"].lower(): tool["function"] for tool in call.get("tools") or ()}
     forms = {
         f"transfer_to_{owner.lower()}": {},

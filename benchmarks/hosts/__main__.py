@@ -7,23 +7,21 @@ The frameworks and their clients are real. The model is scripted, and always rou
 
 import asyncio
 import os
-import shutil
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Annotated, Any, NamedTuple
 
 import typer
 from benchmarks.hosts import frameworks, sdks
+from benchmarks.hosts.learning import TEAM, Stores, routing_calls
 from benchmarks.hosts.stage import Host, Stage
 from benchmarks.routing.data import DataFolder, Roster
-from benchmarks.routing.embeddings import CACHE
-from benchmarks.scripted import ROUTER, Outcome, Request, Script, read_dialogues
+from benchmarks.scripted import ROUTER, Call, Dialogue, Outcome, Script, read_dialogues
 from tests.model_server import ModelServer
-
-from whoknows import Decision, Team
 
 GROUPS = {"frameworks": frameworks.HOSTS, "sdks": sdks.HOSTS}
 HOSTS = frameworks.HOSTS | sdks.HOSTS
@@ -32,14 +30,13 @@ CHARACTERS_IN_A_TOKEN = 4
 SECONDS_TO_FIRST_TOKEN = 0.5
 TOKENS_A_SECOND = 60
 
-Dialogue = Sequence[Request]
-
 
 class Felt(NamedTuple):
     """What a request took, on average."""
 
     calls: float
-    router_calls: float
+    choosing_calls: float
+    """The router's calls before a member answers."""
     tokens: float
     seconds: float
     """Until the first word of the answer."""
@@ -51,37 +48,24 @@ class Felt(NamedTuple):
         characters = sum(call.characters_in + call.characters_out for each in outcomes for call in each.calls)
         return cls(
             mean(len(each.calls) for each in outcomes),
-            mean(each.router_calls for each in outcomes),
+            mean(sum(call.model == ROUTER for call in until_answered(each)) for each in outcomes),
             characters / CHARACTERS_IN_A_TOKEN / len(outcomes),
             mean(wait(each, host) for each in outcomes),
             mean(each.workers[:1] == [*each.request.owners] for each in outcomes),
         )
 
 
+def until_answered(outcome: Outcome) -> list[Call]:
+    last = max(place for place, call in enumerate(outcome.calls) if call.model != ROUTER)
+    return outcome.calls[: last + 1]
+
+
 def wait(outcome: Outcome, host: Host) -> float:
     """The program's own time until it calls for the answer, plus the model's stated delay."""
-    calls = outcome.calls
-    if not host.lead_answers:
-        last = max(place for place, call in enumerate(calls) if call.model != ROUTER)
-        calls = calls[: last + 1]
+    calls = outcome.calls if host.lead_answers else until_answered(outcome)
     *before, answer = calls
     written = sum(call.characters_out for call in before) / CHARACTERS_IN_A_TOKEN
     return answer.at - outcome.began_at + len(calls) * SECONDS_TO_FIRST_TOKEN + written / TOKENS_A_SECOND
-
-
-def learn(store: Path, roster: Roster, dialogues: Iterable[Dialogue], kind: str) -> None:
-    """Serve `dialogues` with no framework, which is quicker, asking only when the team is unsure."""
-    with Team(roster, name="desk", store=store, plugins=[CACHE]) as team:
-        for number, dialogue in enumerate(dialogues):
-            chat: list[dict[str, Any]] = []
-            terms: dict[str, Any] = {"conversation": f"earlier {number}", "whole": kind in ("whole", "task")}
-            for request in dialogue:
-                chat.append({"role": "user", "content": request.text})
-                if not isinstance(turn := team.begin(chat, **terms), Decision):
-                    turn = turn.answer(*request.owners, needs_model=kind == "task" and bool(request.context))
-                chat.append({"role": "assistant", "name": turn.member, "content": request.reply})
-                if kind == "supervisor":
-                    team.route(chat, can_finish=True, selector=lambda _: "FINISH", **terms)
 
 
 def play(host: Host, roster: Roster, dialogues: Iterable[Dialogue], options: Any) -> list[Outcome]:
@@ -109,7 +93,7 @@ def row(name: str, stock: Felt, ours: Felt) -> str:
         f"{ours.calls / stock.calls:.0%} ({ours.calls:.2f} of {stock.calls:.2f})",
         f"{ours.tokens / stock.tokens:.0%} ({ours.tokens:,.0f} of {stock.tokens:,.0f})",
         f"{ours.seconds / stock.seconds:.0%} ({ours.seconds:.2f} of {stock.seconds:.2f} s)",
-        f"{ours.router_calls / stock.router_calls:.0%}",
+        f"{ours.choosing_calls / stock.choosing_calls:.0%}",
         f"{ours.right:.1%}",
     ]
     return f"| {name} | {' | '.join(cells)} |"
@@ -133,18 +117,17 @@ def main(
         earlier, settling, measured = (take(remaining, count) for count in (warm_up, settle, requests))
         count = sum(map(len, measured))
         print(f"\n{source}: {count} requests in {len(measured)} conversations\n")
-        print("| Host | All model calls | Tokens | Time to the first word | The router's calls | Right |")
+        print("| Host | All model calls | Tokens | Time to the first word | Calls that choose | Right |")
         print("|---" * 6 + "|")
         with tempfile.TemporaryDirectory() as folder:
             os.environ["CREWAI_STORAGE_DIR"] = folder
+            stores = Stores(Path(folder), roster, earlier)
             for name in (each for given in hosts for each in GROUPS.get(given, [given])):
                 host = HOSTS[name]
-                if not (learned := Path(folder, host.kind)).exists():
-                    learned.mkdir()
-                    learn(learned / "store.db", roster, earlier, host.kind)
-                store = shutil.copytree(learned, Path(folder, f"for {name}")) / "store.db"
+                calls = routing_calls(partial(play, host, roster, [earlier[0][:1]], {"store": ":memory:"}))
+                options = {"name": TEAM, "store": stores.warm(name, host, calls)}
                 stock = play(host, roster, [settling[0], *measured], None)
-                ours = play(host, roster, [*settling, *measured], {"name": "desk", "store": store})
+                ours = play(host, roster, [*settling, *measured], options)
                 print(row(name, Felt.of(stock[-count:], host), Felt.of(ours[-count:], host)), flush=True)
 
 

@@ -234,12 +234,12 @@ def crewai(stage: Stage) -> Play:
 
 
 HOSTS = {
-    "autogen": Host(autogen, "speaker"),
-    "classic": Host(classic, "speaker"),
-    "agent-framework": Host(agent_framework, "speaker"),
-    "supervisor": Host(supervisor, "supervisor"),
-    "router": Host(router, "speaker"),
-    "middleware": Host(middleware, "task"),
-    "deepagents": Host(deepagents, "task", lead_answers=True),
-    "crewai": Host(crewai, "whole", lead_answers=True),
+    "autogen": Host(autogen),
+    "classic": Host(classic),
+    "agent-framework": Host(agent_framework),
+    "supervisor": Host(supervisor, tool="{member}"),
+    "router": Host(router),
+    "middleware": Host(middleware, tool="{member}"),
+    "deepagents": Host(deepagents, tool="task", lead_answers=True),
+    "crewai": Host(crewai, "each alone", lead_answers=True),
 }

@@ -118,9 +118,9 @@ def pydantic_ai(stage: Stage) -> Play:
 
 
 HOSTS = {
-    "agents-handoffs": Host(lambda stage: _openai_agents(stage, as_tools=False), "whole"),
-    "agents-tools": Host(lambda stage: _openai_agents(stage, as_tools=True), "task"),
-    "adk-transfers": Host(lambda stage: _adk(stage, as_tools=False), "whole"),
-    "adk-tools": Host(lambda stage: _adk(stage, as_tools=True), "task"),
-    "routes": Host(pydantic_ai, "whole"),
+    "agents-handoffs": Host(lambda stage: _openai_agents(stage, as_tools=False), "the first"),
+    "agents-tools": Host(lambda stage: _openai_agents(stage, as_tools=True), tool="{member}"),
+    "adk-transfers": Host(lambda stage: _adk(stage, as_tools=False), "the first"),
+    "adk-tools": Host(lambda stage: _adk(stage, as_tools=True), tool="{member}"),
+    "routes": Host(pydantic_ai),
 }

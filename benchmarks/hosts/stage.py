@@ -1,10 +1,11 @@
 """What every host is given, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from benchmarks.routing.data import Roster
+from benchmarks.scripted import Dialogue
 
 Play = Callable[[Iterator[str]], Awaitable[None]]
 """Holds one conversation, with the user's messages in turn."""
@@ -31,7 +32,14 @@ class Stage:
 @dataclass(frozen=True)
 class Host:
     build: Callable[[Stage], Play]
-    kind: Literal["speaker", "supervisor", "whole", "task"]
-    """How it routes: picks a speaker, also decides when to finish, hands over a request, or writes a task."""
+    routed: Literal["each in context", "each alone", "the first"] = "each in context"
+    """Which of a conversation's requests the router gets."""
+    tool: str = ""
+    """The name of the tool that has succeeded once a member has answered, if there is one."""
     lead_answers: bool = False
     """Whether the user waits for the lead's last call, and cannot be shown the member's reply."""
+
+    def as_routed(self, dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
+        if self.routed == "each alone":
+            return [[request] for dialogue in dialogues for request in dialogue]
+        return [dialogue[:1] for dialogue in dialogues] if self.routed == "the first" else dialogues
