@@ -85,10 +85,6 @@ class Database:
         """The time of the last `note_use`, if that is not kept in the team's own row."""
         return self._use(lambda backend: backend.noted_use(team))
 
-    @property
-    def identity(self) -> int:
-        return id(self._backend)
-
     def close(self) -> None:
         """Give up this hold. The last one to do so closes the connections."""
         backend, self._backend = self._backend, None

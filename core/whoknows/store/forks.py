@@ -8,8 +8,8 @@ import os
 import threading
 from collections.abc import Callable
 from itertools import count
-from typing import Generic, Protocol, TypeVar
-from weakref import WeakSet, WeakValueDictionary
+from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
@@ -36,11 +36,6 @@ class PerProcess(Generic[T]):
         if process not in self._values:
             self._values.setdefault(process, self._make())
         return self._values[process]
-
-    @property
-    def is_inherited(self) -> bool:
-        """Whether only an ancestor of this process has asked so far."""
-        return bool(self._values) and (os.getpid(), _generation) not in self._values
 
 
 def lock_held_across_forks() -> threading.RLock:
@@ -71,23 +66,3 @@ def begin_child() -> None:
     global _generation
     _generation += bool(_held)  # Not in a child that is only noticed later, and has made values already.
     release_locks()
-    for instance in [*_objects]:
-        instance.after_fork()
-
-
-class Restartable(Protocol):
-    def after_fork(self) -> None: ...
-
-
-_objects: WeakSet[Restartable] = WeakSet()
-
-
-def restart_after_fork(instance: Restartable) -> None:
-    """Call `instance.after_fork()` in the child of each fork, for as long as the instance lives."""
-    _objects.add(instance)
-
-
-def catch_up() -> None:
-    from whoknows.store import owner
-
-    owner.catch_up()

@@ -1,5 +1,0 @@
-"""Moved to `backend`."""
-
-from whoknows.store.backend import Inaccessible
-
-__all__ = ["Inaccessible"]
