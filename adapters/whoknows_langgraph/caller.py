@@ -5,13 +5,13 @@ The message that the agent is answering does not, so it stands for the turn.
 """
 
 import secrets
-import threading
 from typing import Any
 
 from cachetools import LRUCache
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.prebuilt import ToolRuntime
 
+from whoknows.adapting import lock_held_across_forks
 from whoknows.queue import SourceTurn
 from whoknows_langgraph.state import as_message, values_of
 
@@ -21,7 +21,7 @@ _RUNNING_NODES = 4096
 class Callers:
     def __init__(self) -> None:
         self._requests: LRUCache[tuple[str, int], tuple[str | None, str]] = LRUCache(_RUNNING_NODES)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def turn(self, runtime: ToolRuntime[Any, Any]) -> SourceTurn:
         messages, metadata = values_of(runtime.state)["messages"], runtime.config["metadata"]

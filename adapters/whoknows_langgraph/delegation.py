@@ -1,6 +1,5 @@
 """A delegation tool for LangGraph agents, on the durable queue."""
 
-import threading
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Unpack
@@ -15,6 +14,7 @@ from langgraph.types import interrupt
 from pydantic import Field
 
 from whoknows import UsageError, WhoknowsError
+from whoknows.adapting import lock_held_across_forks
 from whoknows.adapting.steps import Steps, arun, call, run
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import Delegation, Job, SourceTurn
@@ -37,7 +37,7 @@ class Coworkers:
         self._agents = {agent.get_name(): agent for agent in agents}
         self._callers: LRUCache[str, _Caller] = LRUCache(_TURNS)
         self._was_last_async = False
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def expect(self, turn: SourceTurn, context: Any, *, is_async: bool) -> SourceTurn:
         """Run a turn's jobs as it was run: an agent's tools or checkpointer may work only one way."""

@@ -1,6 +1,5 @@
 """whoknows as a node or a conditional edge."""
 
-import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Unpack
@@ -14,7 +13,7 @@ from langgraph.constants import END
 from langgraph.types import Command
 
 from whoknows import Decision, Member, Team, TeamOptions, UsageError
-from whoknows.adapting import Call, Driver, When, team_for
+from whoknows.adapting import Call, Driver, When, lock_held_across_forks, team_for
 from whoknows.adapting.steps import Steps, arun, run
 from whoknows_langgraph.members import Agent, member_of, roster_of
 from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, check_model, guidance, name_of
@@ -69,7 +68,7 @@ class Router:
         self._visits = Visits(self.team, self._names, max_turns)
         self._selector = Selector(model, shown) if model else None
         self._decided: LRUCache[Hashable, Decision] = LRUCache(_DECISIONS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def decide(self, state: Any) -> Decision:
         """Decide who acts next. Call it from within a node or an edge.

@@ -1,12 +1,12 @@
 """What a graph's state does not record: the turns that a request has had, and who wrote unsigned messages."""
 
-import threading
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from cachetools import LRUCache
 from langchain_core.messages import BaseMessage
 
+from whoknows.adapting import lock_held_across_forks
 from whoknows_langgraph.state import as_message
 from whoknows_langgraph.transcript import role_of
 
@@ -40,7 +40,7 @@ class Turns:
         self._given: LRUCache[Hashable, list[tuple[Position, str]]] = LRUCache(_REQUESTS)
         """Each request's turns, both by its id and by its place."""
         self._authors: LRUCache[Hashable, str] = LRUCache(_MESSAGES)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def arrive(self, now: Position, previous: Request | None, messages: Sequence[object]) -> None:
         """Take each message to be the work of the member who was given that turn.

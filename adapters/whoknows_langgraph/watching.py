@@ -1,6 +1,5 @@
 """Learns from a supervisor that whoknows did not build, by listening to its runs."""
 
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack, cast
@@ -17,7 +16,17 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send
 
 from whoknows import Member, Team, TeamOptions, UsageError
-from whoknows.adapting import FINISH, Driver, Opened, Pick, TaskWriter, When, harmlessly, watching_team
+from whoknows.adapting import (
+    FINISH,
+    Driver,
+    Opened,
+    Pick,
+    TaskWriter,
+    When,
+    harmlessly,
+    lock_held_across_forks,
+    watching_team,
+)
 from whoknows_langgraph.handoffs import destination_of
 from whoknows_langgraph.members import Agent, member_of, roster_of, tools_of
 from whoknows_langgraph.selector import added_text, counted
@@ -138,7 +147,7 @@ class _Watcher(BaseCallbackHandler):
         self._turns: LRUCache[UUID, _Watched] = LRUCache(_RUNS)
         """The turn that each open run within the supervisor's node belongs to."""
         self._edges: LRUCache[UUID, bool] = LRUCache(_RUNS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: Any = None, **details: Any

@@ -4,7 +4,6 @@ Each span is written whole once what it describes is over. None is ever left ope
 a delegation may be ended by another process, or by none.
 """
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +14,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanKind, StatusCode, TracerProvider
 
 from whoknows import hookimpl
+from whoknows.adapting import lock_held_across_forks
 
 Event = Mapping[str, Any]
 
@@ -65,7 +65,7 @@ class Tracing:
     def __init__(self, tracer_provider: TracerProvider | None = None) -> None:
         self._tracer = trace.get_tracer("whoknows", tracer_provider=tracer_provider)
         self._unfinished: LRUCache[str, _Unfinished] = LRUCache(_FOLLOWED)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     @hookimpl
     def whoknows_event(self, name: str, data: Event) -> None:

@@ -5,11 +5,12 @@ same two things: it leaves the briefing here under a mark of the turn that both 
 the briefing from a hook around the member's model.
 """
 
-import threading
 import time
 from collections.abc import Hashable
 
 from cachetools import LRUCache
+
+from whoknows.store.forks import lock_held_across_forks
 
 _TURNS = 8192
 _ABANDONED = 60
@@ -22,7 +23,7 @@ class Briefings:
     def __init__(self) -> None:
         self._waiting: LRUCache[Hashable, list[tuple[float, str]]] = LRUCache(_TURNS)
         self._taken: LRUCache[Hashable, str] = LRUCache(_TURNS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def leave(self, turn: Hashable, member: str, briefing: str) -> None:
         """Keep `briefing` for `member` on the turn that the host knows as `turn`.

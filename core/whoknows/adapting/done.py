@@ -1,13 +1,13 @@
 """What has been done in a conversation. A rule such as "verify the customer first" turns on it."""
 
 import re
-import threading
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from cachetools import LRUCache
 
 from whoknows.fold.transcript import read_transcript
+from whoknows.store.forks import lock_held_across_forks
 
 Chat = Sequence[Mapping[str, Any] | None]
 """OpenAI-style chat messages, with None for one to skip."""
@@ -72,7 +72,7 @@ class DoneSoFar:
 
     def __init__(self) -> None:
         self._known: LRUCache[Hashable, frozenset[str]] = LRUCache(_CONVERSATIONS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def of(self, chat: Chat, conversation: str | None) -> frozenset[str]:
         marks, start, before = [], 0, frozenset[str]()

@@ -1,13 +1,13 @@
 """Keeps a value for as long as one request is being answered."""
 
 import hashlib
-import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
 from whoknows import Standing, Turn
+from whoknows.adapting import lock_held_across_forks
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class PerRequest(Generic[T]):
 
     def __init__(self) -> None:
         self._values: LRUCache[object, T] = LRUCache(_REQUESTS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def get(self, standing: Standing | None, turn: Turn, make: Callable[[], T]) -> T:
         """`standing` tells teams apart, since one plugin may serve several. With None they share."""

@@ -1,10 +1,10 @@
 """Members specialise by doing: success lowers the bar to taking like work, and a long queue raises it."""
 
-import threading
 import weakref
 from collections.abc import Iterator, Mapping
 
 from whoknows import Bid, Standing, Turn, hookimpl, read_prose
+from whoknows.adapting import lock_held_across_forks
 from whoknows.mechanisms import checks
 from whoknows.mechanisms.credit import EarnsCredit
 from whoknows.mechanisms.discussion import waiting
@@ -33,7 +33,7 @@ class Thresholds(EarnsCredit):
     def __init__(self, *, patience: float = 30) -> None:
         self._patience = checks.amount(patience, "patience")
         self._queues: tuple[weakref.ref[Queue], ...] = ()
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     @hookimpl
     def whoknows_queue_opened(self, queue: Queue) -> None:

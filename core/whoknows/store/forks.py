@@ -41,7 +41,7 @@ class PerProcess(Generic[T]):
 def lock_held_across_forks() -> threading.RLock:
     """A lock that a fork waits for, so that no child finds what it guards half changed.
 
-    A thread that holds one may take only those that were made later, and must not make one.
+    Hold it briefly. Meanwhile do not use a team or a queue, or take a lock of this kind that is older.
     """
     with REGISTRY_LOCK:
         _locks[next(_numbers)] = lock = threading.RLock()
