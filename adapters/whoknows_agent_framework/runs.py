@@ -103,7 +103,7 @@ def _tool_results(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
                 tools[part.call_id] = part.name
             elif part.type == "function_result":
                 name, failed = tools.get(part.call_id), part.exception is not None
-                yield {"role": "tool", "name": name, "content": part.result, "is_error": failed}
+                yield {"role": "tool", "tool": name, "content": part.result, "is_error": failed}
 
 
 def _turn(messages: Sequence[Message], agent: object) -> ReferenceType[Message] | None:

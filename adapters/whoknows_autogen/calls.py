@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from autogen_agentchat.messages import BaseChatMessage, HandoffMessage, ToolCallExecutionEvent
-from autogen_core.model_context import UnboundedChatCompletionContext
 from autogen_core.models import AssistantMessage, ChatCompletionClient, LLMMessage, UserMessage
 
 from whoknows.adapting import Call, tools_done
@@ -41,7 +40,7 @@ async def read_call(
 
 def has_own_prompt(chat: RunningChat, call: Call) -> bool:
     """Whether the chat has a say in what its model is shown. A short prompt would then show more, or less."""
-    return bool(call.prompt) or not _shows_everything(chat)
+    return bool(call.prompt) or not chat.hides_nothing
 
 
 def without_repeat(allowed: Sequence[str], previous: str | None) -> list[str]:
@@ -60,18 +59,14 @@ def _tool_results(thread: Thread) -> Iterator[dict[str, Any]]:
     for item in thread:
         if type(item) is ToolCallExecutionEvent:
             for each in item.content:
-                yield {"role": "tool", "name": each.name, "content": each.content, "is_error": each.is_error}
-
-
-def _shows_everything(chat: RunningChat) -> bool:
-    return type(chat.model_context) is UnboundedChatCompletionContext
+                yield {"role": "tool", "tool": each.name, "content": each.content, "is_error": each.is_error}
 
 
 async def _added_to_context(chat: RunningChat) -> list[str]:
     """What the chat's `model_context` shows its model besides the conversation, such as a standing note."""
-    shown = await chat.model_context.get_messages()
+    shown = await chat.shown()
     said = [item for item in chat.thread if isinstance(item, BaseChatMessage)]
-    if _shows_everything(chat) and len(shown) == len(said):
+    if chat.hides_nothing and len(shown) == len(said):
         return []
     passed_on = [each for item in said if isinstance(item, HandoffMessage) for each in item.context]
     conversation = set(_lines([*(item.to_model_message() for item in said), *passed_on]))

@@ -20,7 +20,7 @@ from autogen_agentchat.messages import BaseAgentEvent, BaseChatMessage
 from autogen_agentchat.teams import BaseGroupChat, SelectorGroupChat
 from autogen_core import AgentId, BaseAgent, MessageContext, MessageHandlerContext, SingleThreadedAgentRuntime
 from autogen_core.model_context import ChatCompletionContext, UnboundedChatCompletionContext
-from autogen_core.models import ChatCompletionClient
+from autogen_core.models import ChatCompletionClient, LLMMessage
 
 from whoknows import WhoknowsError
 
@@ -42,7 +42,7 @@ class RunningChat:
         self.name: str = manager.id.type.removesuffix(f"_{self.id}")
         self.names: list[str] = _read(manager, "_participant_names")
         self.model_client: ChatCompletionClient = _read(manager, "_model_client")
-        self.model_context: ChatCompletionContext = _read(manager, "_model_context")
+        self._context: ChatCompletionContext = _read(manager, "_model_context")
         self.streams: bool = _read(manager, "_model_client_streaming")
         self.tries: int = _read(manager, "_max_selector_attempts")
         self.candidate_func: CandidateFunc | None = _read(manager, "_candidate_func")
@@ -50,6 +50,7 @@ class RunningChat:
         self._template: str = _read(manager, "_selector_prompt")
         self.thread: Thread = ()
         """As the selector was last given it. It is the manager's own list, and grows as members speak."""
+        self._shown: list[LLMMessage] | None = None
         self.on_reply: Callable[[BaseChatMessage], None] | None = None
         """Called with each message of the member who now speaks, before the run's caller gets it."""
         self._handle, manager.on_message = manager.on_message, self._on_message
@@ -62,7 +63,7 @@ class RunningChat:
         chat = _chats.get(address.key)
         if not chat or chat._manager.id != address:
             chat = _chats[address.key] = cls(_selecting_manager(address))
-        chat.thread = thread
+        chat.thread, chat._shown = thread, None
         return chat
 
     @staticmethod
@@ -82,11 +83,22 @@ class RunningChat:
         speaker: str | None = _read(self._manager, "_previous_speaker")
         return speaker
 
+    @property
+    def hides_nothing(self) -> bool:
+        """Whether its `model_context` keeps every message, as by default."""
+        return type(self._context) is UnboundedChatCompletionContext
+
+    async def shown(self) -> list[LLMMessage]:
+        """What its `model_context` shows on this turn. It is asked once, since it may call a model itself."""
+        if self._shown is None:
+            self._shown = await self._context.get_messages()
+        return self._shown
+
     async def prompt(self, candidates: list[str]) -> str:
         """The chat's `selector_prompt`, filled in as AutoGen would."""
         roster = zip(self.names, _read(self._manager, "_participant_descriptions"), strict=True)
         roles = (re.sub(r"\s+", " ", f"{name}: {text}").strip() for name, text in roster)
-        history = _read(self._manager, "construct_message_history")(await self.model_context.get_messages())
+        history = _read(self._manager, "construct_message_history")(await self.shown())
         return self._template.format(roles="\n".join(roles), participants=str(candidates), history=history)
 
     async def emit(self, event: BaseAgentEvent) -> None:
@@ -101,6 +113,7 @@ class RunningChat:
             double,
             _selector_func=None,
             _model_client=model_client,
+            _model_context=UnboundedChatCompletionContext(await self.shown()),
             _candidate_func=None if candidates is None else lambda _: candidates,
             _is_candidate_func_async=False,
         )

@@ -92,7 +92,7 @@ class Runs:
             with self._lock:
                 run = self._runs.get(earlier.id)
             if run and result and result in (task.prompt_context or ""):
-                yield from ({"role": "tool", "name": member, "content": result} for member in run.members)
+                yield from ({"role": "tool", "tool": member, "content": result} for member in run.members)
 
 
 def stock_persona(prompt_file: str | None = None) -> dict[str, str]:

@@ -6,6 +6,8 @@ from itertools import cycle
 import pytest
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.teams import SelectorGroupChat
+from autogen_core.model_context import UnboundedChatCompletionContext
+from autogen_core.models import UserMessage
 
 from autogen_host.room import REFUND, obedient, speakers
 from chat import MEMBERS, NOTHING, Script, requests, tally
@@ -24,6 +26,16 @@ class Meddler:
         return "A note."
 
 
+class Numbered(UnboundedChatCompletionContext):
+    """Shows how often it has been read, as one that has a model write a summary would."""
+
+    reads = 0
+
+    async def get_messages(self):
+        self.reads += 1
+        return [UserMessage(content=f"Read {self.reads}", source="user"), *await super().get_messages()]
+
+
 def after_ledger(thread):
     return "boss" if thread[-1].source == "ledger" else None
 
@@ -39,6 +51,7 @@ CASES = {
     "candidates that change with each call": (in_rotation, [obedient]),
     "streaming": (lambda: {"model_client_streaming": True, "emit_team_events": True}, [obedient]),
     "own prompt": (lambda: {"selector_prompt": "One from {participants}: {history}"}, ["?", obedient]),
+    "model context": (lambda: {"model_context": Numbered()}, [obedient]),
     "refusal": (dict, [REFUSAL]),
     "outage": (dict, [obedient, obedient, obedient, 429]),
     "no candidates": (lambda: {"candidate_func": lambda thread: []}, [obedient]),

@@ -34,7 +34,7 @@ class Delegator:
         coworkers: The members that are targets of the queue. By default, all.
         when: Takes a request's `Arguments`. Where it returns false, the team never chooses by itself.
         task: Takes a request's `Arguments`, and returns all that the coworker gets, in place of their
-            task and context. That text is what is approved, stored and run.
+            task and context, or None to keep those. That text is what is approved, stored and run.
 
     Raises:
         UsageError: `when` or `task` is not a plain function.
@@ -50,7 +50,7 @@ class Delegator:
         coworkers: Iterable[str] | None = None,
         *,
         when: Callable[[Arguments], object] | None = None,
-        task: Callable[[Arguments], str] | None = None,
+        task: Callable[[Arguments], str | None] | None = None,
     ) -> None:
         self.team, self.queue = team, queue
         self._driver, self._write_task = Driver(team, when=when, task=task), task
@@ -135,8 +135,8 @@ class Delegator:
             Exception: As `choose` does. Nothing is queued.
         """
         arguments = Arguments.model_construct(task=task, context=details.get("context"), coworker=coworker)
-        if self._write_task:
-            task, details = self._write_task(arguments), details | {"context": None}
+        if self._write_task and (written := self._write_task(arguments)):
+            task, details = written, details | {"context": None}
         self.queue.start()
         others = self._others(turn, among)
         known = {name: name for name in (turn.source, *others)} | dict(aliases or {})

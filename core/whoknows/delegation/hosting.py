@@ -36,8 +36,8 @@ class Options(QueueOptions, total=False):
 
     when: Callable[[Arguments], object] | None
     """Where it is false, whoknows never chooses the coworker by itself."""
-    task: Callable[[Arguments], str] | None
-    """Writes all that the coworker gets, in place of the call's task and context."""
+    task: Callable[[Arguments], str | None] | None
+    """Writes all that the coworker gets, in place of the call's task and context. None keeps those."""
 
 
 def check_options(options: Iterable[str], also: Iterable[str] = ()) -> None:
