@@ -150,6 +150,16 @@ def test_an_unexpected_error_in_the_background_is_logged_as_one(monkeypatch, cap
     assert errors == {ZeroDivisionError, IndexError}
 
 
+def test_a_turn_goes_on_and_says_so_if_stored_evidence_makes_no_sense(caplog):
+    with team("store.db") as earlier, closing(apsw.Connection("store.db")) as other:
+        warm(earlier, 3)
+        other.execute("UPDATE requests SET vectors = x'0000'")
+    with team("store.db", selector=owner, tolerance=0.1) as running:
+        decision = running.route([ASK])
+    assert decision.member == "ledger" and decision.notes[0].startswith("the store is behind")
+    assert any(each.levelno == logging.ERROR for each in caplog.records)
+
+
 def test_a_write_that_the_store_rejects_holds_up_no_other_and_is_given_up(monkeypatch, caplog):
     monkeypatch.setattr("whoknows.store.writer._TRIES_WHEN_REJECTED", 2)
     with team("store.db", selector=owner) as running, closing(apsw.Connection("store.db")) as other:

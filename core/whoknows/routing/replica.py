@@ -5,6 +5,7 @@ fetches what others have written, and the turn that asked takes it in. So routin
 nothing, while the store is locked or away, and the user's encoder runs only on the user's own threads.
 """
 
+import logging
 import threading
 import time
 import uuid
@@ -40,6 +41,8 @@ from whoknows.store.forks import PerProcess, lock_held_across_forks
 from whoknows.store.journal import Journal
 from whoknows.store.rosters import Profile, enrol, enrol_if_missing
 from whoknows.store.writer import Sink
+
+log = logging.getLogger("whoknows")
 
 _FRESH = 0.1  # seconds for which other processes' writes may go unseen
 _PATIENCE, _PATIENCE_TO_LOAD = 1.0, 10.0
@@ -96,10 +99,11 @@ class _LocalWrites:
     """When this process last changed a team, so that its replicas of the team look at once."""
 
     def __init__(self) -> None:
-        self._at: dict[int | None, float] = {}
+        self._at: dict[int, float] = {}
+        """By the id of the replica that has the change already, or of None."""
 
     def note(self, known_to: "Replica | None" = None) -> None:
-        self._at[known_to and id(known_to)] = time.monotonic()
+        self._at[id(known_to)] = time.monotonic()
 
     def latest_unknown_to(self, replica: "Replica") -> float:
         return max((at for who, at in self._at.copy().items() if who != id(replica)), default=-inf)
@@ -317,6 +321,9 @@ class Replica:
             try:
                 while self._news:
                     self._take_in(self._news.pop())
+            except Exception as error:  # The turn goes on with what was known before.
+                self._read_fault = f"its evidence could not be used ({type(error).__name__})"
+                log.exception("The evidence of %s could not be used", self.profile.name)
             finally:
                 taking_in.release()
 
@@ -411,8 +418,8 @@ class Replica:
     def _fetch(self) -> None:
         try:
             self._news[:], self._read_fault = [self._read_news()], None
-        except StoreError as error:
-            self._read_fault = str(error)
+        except Exception as error:
+            self._read_fault = str(error) if isinstance(error, StoreError) else type(error).__name__
             raise
 
     def _read_news(self) -> _News:

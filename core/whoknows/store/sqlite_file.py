@@ -87,8 +87,9 @@ def find(path: Path, *, create: bool) -> tuple[int, int]:
             if not create:
                 raise StoreError(f"There is no store at {path}, and none is made read-only.") from None
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if path.parent.name == DEFAULT_PATH.parent.name:
-                (path.parent / ".gitignore").write_text("*\n")
+            ignore = path.with_name(".gitignore")
+            if path.parent.name == DEFAULT_PATH.parent.name and not ignore.exists():
+                ignore.write_text("*\n")
             CommitCount(path).path.unlink(missing_ok=True)  # Deleting the file is the way to start again.
             # Never open an existing file here: closing it would drop this process's locks on it.
             with suppress(FileExistsError):
