@@ -109,11 +109,9 @@ class TaskTool(DelegationTool):
         if not answer.ok:
             return False, f"{role} was given this task, and did not do it."
         result = result_after_hooks(call, answer.text)
-        return (
-            (True, result)
-            if _is_done(answer)
-            else (False, f"{role} was given this task, and replied: {result}")
-        )
+        if not _is_done(answer):
+            return False, f"{role} was given this task, and replied: {result}"
+        return True, result
 
 
 class Manager(Agent):
@@ -195,15 +193,22 @@ class Manager(Agent):
 
     def _manage(self, task: Task, context: str | None, tools: list[BaseTool]) -> _Finished:
         """Run CrewAI's own manager."""
-        with self._one_task:  # An agent's executor refuses a second task, and mixes it up with the first.
+        if not self._one_task.acquire(blocking=False):
+            # An agent's executor refuses a second task, and mixes it up with the first.
+            double = self.model_copy(update={"agent_executor": None, "tools_results": []})
+            double._one_task = threading.RLock()
+            return double._manage(task, context, tools)
+        try:
             result = super().execute_task(task, context, tools)
             return _Finished(result, super().last_messages)
+        finally:
+            self._one_task.release()
 
     def _adopt_persona(self, crew: Crew) -> None:
         """A crew's `prompt_file` speaks to the manager that CrewAI would make, and so to this one."""
-        stock, crews = stock_persona(), stock_persona(crew.prompt_file)
-        for key, text in crews.items():
-            if getattr(self, key) == stock[key] != text:
+        stock = stock_persona()
+        for key, text in stock_persona(crew.prompt_file).items():
+            if getattr(self, key) == stock[key]:
                 setattr(self, key, text)
 
     def _report(self, finished: _Finished) -> Any:

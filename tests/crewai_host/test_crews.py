@@ -6,7 +6,6 @@ import inspect
 import json
 import re
 import threading
-import time
 from importlib.resources import files
 
 import openai
@@ -349,9 +348,12 @@ def test_an_assigned_task_does_not_report_the_messages_of_the_one_before(stage):
     assert len({decision_id(managed), decision_id(assigned), None}) == 3
 
 
-def test_asynchronous_tasks_that_all_need_the_manager_all_complete(stage):
+def test_asynchronous_tasks_that_all_need_the_manager_run_side_by_side(stage):
+    both = threading.Barrier(2, timeout=30)
+
     def boss(request):
-        time.sleep(0.2)  # Long enough for the other task to arrive meanwhile.
+        if task_of(request) in ("a", "b"):
+            both.wait()
         return delegates(("ledger", task_of(request)))(request)
 
     crew = stage.crew(Process.hierarchical, [stage.agent("ledger")], boss, assign=False)
@@ -359,6 +361,8 @@ def test_asynchronous_tasks_that_all_need_the_manager_all_complete(stage):
     crew.tasks[:0] = [Task(description=each, expected_output="-", async_execution=True) for each in "ab"]
     crew.kickoff()
     assert [task.output.raw for task in crew.tasks[:2]] == ["ledger did a", "ledger did b"]
+    assert len({decision_id(task.output) for task in crew.tasks} - {None}) == 3
+    assert "whoknows_decision" not in str(stage.server.requests)
 
 
 @pytest.mark.parametrize("way", ["tool", "manager's tool", "assigned"])

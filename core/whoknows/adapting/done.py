@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
@@ -29,9 +30,12 @@ def tools_done(chat: Chat, start: int = 0) -> frozenset[str]:
     for index in range(start, len(chat)):
         if not (message := chat[index]) or message.get("role") not in ("tool", "function"):
             continue
-        [result] = read_transcript([message], ())
-        if not result.failed:
-            done |= {name + _verdict(result.text) for name in _tools_behind(chat, index, message)}
+        content = message.get("content")
+        if not isinstance(content, str):
+            content = read_transcript([message], ())[0].text
+        verdict = _verdict(content[: _VERDICT + 1])
+        if verdict is not None and message.get("is_error") is not True:
+            done |= {name + verdict for name in _tools_behind(chat, index, message)}
     return frozenset(done)
 
 
@@ -58,7 +62,11 @@ def _tools_behind(chat: Chat, index: int, result: Mapping[str, Any]) -> list[str
     return [str(each.get("function", each).get("name") or "") for each in calls]
 
 
-def _verdict(text: str) -> str:
+@lru_cache(maxsize=8192)
+def _verdict(text: str) -> str | None:
+    """None if the result reports a failure. Cached, since some hosts have all read on each turn."""
+    if read_transcript([{"role": "tool", "content": text}], ())[0].failed:
+        return None
     if len(text) > _VERDICT:
         return ""
     flags = [flag.lower() for flag in _FLAG.findall(text)]
