@@ -248,16 +248,16 @@ class Runner:
             with self._committing:
                 self._database.write(transact, sync=any(write.sync for write in batch))
                 self._record(batch)
-        except BaseException as error:
-            if not isinstance(error, Exception):  # An interrupt, after which nobody knows how far it got.
-                self._in_doubt.append(batch)
-                raise
+        except Exception as error:
             for write in batch:
                 write.error = error
             has_failed = not was_sent or self._has_surely_failed(batch, error)
             if has_failed and len(batch) > 1 and not isinstance(error, Inaccessible):
                 for write in batch:  # Each alone, so that only the one that is at fault fails.
                     self._commit_batch([write])
+        except BaseException:  # An interrupt, after which nobody knows how far the commit got.
+            self._in_doubt.append(batch)
+            raise
 
     def _transact(self, batch: list[_Write], transaction: Transaction) -> None:
         tables = OpenTables(transaction, [write.lookups for write in batch if write.lookups])
@@ -321,14 +321,17 @@ class Runner:
         finally:  # Even after an interrupt: an attempt that never ran would hold its slot for ever.
             while write.attempts:
                 self._launch(write.attempts.pop(0), after_mine=bool(caller) and write.ends_attempt)
-        for change in made:
-            task, worker = change
-            if change.needs_review:
-                worker.errands.run(partial(copy_context().run, self._review, worker, task))
-            else:
-                self.notice(task, caller)
-            if task.lane == UNSCREENED and task.scope in self._active:
-                self._upkeep.soon(self._look)
+            for change in made:
+                self._act_on(change, caller)
+
+    def _act_on(self, change: _Change, caller: Worker | None) -> None:
+        task, worker = change
+        if change.needs_review:
+            worker.errands.run(partial(copy_context().run, self._review, worker, task))
+        else:
+            self.notice(task, caller)
+        if task.lane == UNSCREENED and task.scope in self._active:
+            self._upkeep.soon(self._look)
 
     # Commits that report an error, and may have succeeded
 
