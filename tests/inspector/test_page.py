@@ -386,6 +386,8 @@ def test_every_view_is_accessible_fits_a_phone_and_keeps_text_as_text(page, visi
     follow(page, "constructor")
     check("blockquote", MARKUP)
     page.keyboard.press("Escape")
+    follow(page, "Review")
+    check(".turn", "Who should have acted?")
     follow(page, "Tasks")
     check(".rows", "awaiting approval")
     follow(page, "boss")

@@ -49,19 +49,23 @@ def compare(
 ) -> Effect:
     """`after` has learned that `right` should have acted in `case`, and `before` has not."""
 
-    def leader(directory: Directory, turn: Case) -> str:
+    def goes_right(directory: Directory, turn: Case) -> bool:
+        """Whether `right` leads, or the selector's pick of the turn's old member would give way to it."""
         may_finish = FINISH in (turn.member, right) or turn.features.form is not Form.USER
-        return directory.assess(turn.features, [*members, FINISH] if may_finish else members).leader
+        assessment = directory.assess(turn.features, [*members, FINISH] if may_finish else members)
+        overruled = assessment.overruled.get(turn.member)
+        return right in (assessment.leader, overruled and overruled.heir)
 
     others = [turn for turn in recent if turn.id != case.id]
     [likeness] = similarity([case.features], [turn.features for turn in others])
     moved = unmoved = 0
     for place in (-likeness).argsort():
         turn = others[place]
-        if turn.member != right and leader(after, turn) == right != leader(before, turn):
+        if turn.member != right and goes_right(after, turn) and not goes_right(before, turn):
             moved, unmoved = moved + 1, 0
-        elif (unmoved := unmoved + 1) == _UNMOVED:
+        else:
+            unmoved += 1
+        if unmoved == _UNMOVED:
             break
-    winner = leader(after, case)
-    obstacle = None if winner == right else f"other evidence still gives this request to {winner}"
+    obstacle = None if goes_right(after, case) else "other corrections of like requests outweigh it"
     return Effect(moved, len(others), obstacle)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from whoknows.directory.decision import Reason
 from whoknows.fold.names import FINISH
-from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import digest
 from whoknows.inspection.listing import Listing
-from whoknows.inspection.outcomes import Outcome, Outcomes
+from whoknows.inspection.outcomes import Outcome, Outcomes, Rating
 from whoknows.store.database import Database, Row
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation, PastCandidate, PastClue
@@ -65,9 +64,8 @@ class PastDecision:
     seconds: float
     outcome: Outcome | None
     """What was learned later, from a person's word or from a decline."""
-    praise: int
-    """This and `complaints` count its good and its poor ratings."""
-    complaints: int
+    rating: Rating | None
+    """Its latest from `Team.rate`: "good" or "poor"."""
     can_teach: bool
     """Whether the store still has its features, without which it cannot be corrected."""
 
@@ -101,6 +99,7 @@ class Summary(NamedTuple):
     rival: str | None
     """Whom whoknows had chosen, if it was overruled. On a close call, the other of the two."""
     outcome: Outcome | None
+    rating: Rating | None
     mistake: tuple[str, str | None] | None
     """Who was wrongly chosen, and whose work it was. It may be the selector's pick, which then gave way."""
 
@@ -118,6 +117,8 @@ class Summary(NamedTuple):
         yield from ("", self.reason)
         if self.outcome:
             yield self.outcome.kind
+        if self.rating == "poor":
+            yield "rated_poorly"
         if self.mistake and is_mistaken:
             yield "mistaken"
             if self.mistake[1] is None:
@@ -161,8 +162,11 @@ class Decisions:
                 mistake = member, outcome.instead
             elif reason == Reason.OUTCOME and (pick, member) in shown_wrong:  # Unless that has been undone.
                 mistake = pick, member
+            rating = self._outcomes.ratings.get(identity)
             summaries.append(
-                Summary(identity, at, turn, member, reason, agreed, is_on_trial, rival, outcome, mistake)
+                Summary(
+                    identity, at, turn, member, reason, agreed, is_on_trial, rival, outcome, rating, mistake
+                )
             )
         return summaries
 
@@ -231,8 +235,7 @@ class Decisions:
             tokens=tokens,
             seconds=seconds,
             outcome=self._outcomes.of(identity, turn, member or FINISH),
-            praise=self._outcomes.ratings[identity, Kind.PRAISE],
-            complaints=self._outcomes.ratings[identity, Kind.COMPLAINT],
+            rating=self._outcomes.ratings.get(identity),
             can_teach=bool(can_teach),
         )
 

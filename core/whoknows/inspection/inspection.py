@@ -176,9 +176,9 @@ class Inspection:
             text: Words of the member, the reason, the notes or the excerpt. Or a conversation's id.
             member: Who was chosen.
             other: Whose work it turned out to be, or with whom `member` was confused.
-            kind: A `Reason`, or "confirmed", "corrected", "declined", "overruled" or "close_call".
-                "mistaken", "confused" and "disagreed" give those that `mistakes`, `confusions` and
-                `shadow_trial` count, and "unassigned" the mistakes for which nobody was named.
+            kind: A `Reason`, or "confirmed", "corrected", "declined", "rated_poorly", "overruled" or
+                "close_call". "mistaken", "confused" and "disagreed" give those that `mistakes`, `confusions`
+                and `shadow_trial` count, and "unassigned" the mistakes for which nobody was named.
             until: That of an earlier page of the same search.
         """
         decisions, summaries, text = self._decisions(team), self._summaries(team), text.strip()

@@ -1,6 +1,6 @@
 """What became of a team's turns, as its evidence tells it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -9,7 +9,8 @@ from whoknows.fold.traces import VERDICTS, Kind
 from whoknows.store.database import Database
 
 _CHOSEN = (Kind.PICK, Kind.CONFIRMATION)
-_RATINGS = (Kind.PRAISE, Kind.COMPLAINT)
+Rating = Literal["good", "poor"]
+_RATINGS: dict[Kind, Rating] = {Kind.PRAISE: "good", Kind.COMPLAINT: "poor"}
 
 
 class Sign(NamedTuple):
@@ -52,7 +53,8 @@ class Outcomes:
     def __init__(self, signs: Sequence[Sign]) -> None:
         self.signs = signs
         self.corrections = _corrections(signs)
-        self.ratings = Counter((sign.decision, sign.kind) for sign in signs if sign.kind in _RATINGS)
+        self.ratings = {sign.decision: _RATINGS[sign.kind] for sign in signs if sign.kind in _RATINGS}
+        """Each decision's latest."""
         self._declines = _declines(signs)
 
     @classmethod

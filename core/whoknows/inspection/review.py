@@ -29,15 +29,14 @@ class Seen(NamedTuple):
     features: Features
     score: float
     """The directory's, for the member."""
-    praise: int
-    complaints: int
+    rating: str | None
     outcome: str | None
 
     @classmethod
     def of(cls, case: Case, past: PastDecision) -> "Seen":
         score = past.candidates.get(case.member) or 0.0
         outcome = past.outcome.kind if past.outcome else None
-        return cls(case.id, case.member, case.features, score, past.praise, past.complaints, outcome)
+        return cls(case.id, case.member, case.features, score, past.rating, outcome)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +60,7 @@ def rank(traffic: Sequence[Seen], offered: Collection[str], count: int) -> list[
     is_judged = np.array([turn.outcome in ("confirmed", "corrected") for turn in traffic])
     unchecked = 1 - likeness[is_judged].max(axis=0, initial=0)
     like, wrong = likeness[places], _chances_of_error(traffic, likeness)[places]
-    complaints = np.array([turn.complaints for turn in traffic])
+    complaints = np.array([turn.rating == "poor" for turn in traffic])
 
     ranked: list[Worth] = []
     is_left = np.ones(len(places), bool)
@@ -71,7 +70,7 @@ def rank(traffic: Sequence[Seen], offered: Collection[str], count: int) -> list[
         is_like[places[best]] = False
         own = traffic[places[best]]
         others = int(np.count_nonzero(is_like & (unchecked >= 0.5)))
-        ranked.append(Worth(own.id, others, own.complaints + int(complaints[is_like].sum())))
+        ranked.append(Worth(own.id, others, int(complaints[places[best]] + complaints[is_like].sum())))
         is_left[best], unchecked = False, unchecked * (1 - like[best])
     return ranked
 
@@ -104,8 +103,8 @@ def _likeness(traffic: Sequence[Seen]) -> Vector:
 def _chances_of_error(traffic: Sequence[Seen], likeness: Vector) -> Vector:
     """From the directory's own doubt, then from how like turns fared, and last from the turn's own fate."""
     is_declined = np.array([turn.outcome == "declined" for turn in traffic])
-    bad = np.array([turn.complaints for turn in traffic]) + is_declined
-    good = np.array([turn.praise for turn in traffic])
+    bad = np.array([turn.rating == "poor" for turn in traffic]) + is_declined
+    good = np.array([turn.rating == "good" for turn in traffic], float)
     prior = _USUALLY_WRONG + (1 - np.array([turn.score for turn in traffic])) / 3
     bad_nearby, good_nearby = likeness @ bad - bad, likeness @ good - good
     odds = (_PRIOR_WEIGHT * prior + bad_nearby) / (_PRIOR_WEIGHT * (1 - prior) + good_nearby)

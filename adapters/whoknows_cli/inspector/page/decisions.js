@@ -22,7 +22,7 @@ const REASONS = {
   fallback: "The selector failed, so the team's fallback acted.",
   bid: "The directory was unsure and no selector answered, so this is the best guess.",
 };
-const AFTERWARDS = ["close_call", "overruled", "declined", "corrected", "confirmed"];
+const AFTERWARDS = ["close_call", "overruled", "rated_poorly", "declined", "corrected", "confirmed"];
 
 export const needsTeam = true;
 
@@ -83,7 +83,7 @@ export function drawOpen(decision, { members }, at, state) {
         Doubt: doubt && quoted(doubt),
         Check: agreed !== null && (agreed ? "The selector agreed." : "The selector chose otherwise."),
         "Selector took": cost,
-        Ratings: ratings(decision),
+        Rating: decision.rating,
         Conversation: [code(quoted(decision.conversationId ?? conversation.slice(0, 12))), " ", whole],
         Afterwards: outcome && afterwards(outcome),
       }),
@@ -108,8 +108,6 @@ export function drawOpen(decision, { members }, at, state) {
 }
 
 export const isJudged = ({ outcome }) => Boolean(outcome) && outcome[0] !== "declined";
-const ratings = ({ praise, complaints }) =>
-  [praise && `${praise} good`, complaints && `${complaints} poor`].filter(Boolean).join(", ");
 
 function afterwards([kind, instead]) {
   if (kind === "confirmed") return "It was confirmed as right.";

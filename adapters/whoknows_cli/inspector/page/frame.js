@@ -7,7 +7,13 @@ const TABS = { overview: "Overview", decisions: "Decisions", review: "Review", t
 
 export function drawHeader(at, { teams, held }) {
   const waiting =
-    held && h("span.badge", { "data-word": "awaiting_approval" }, held.toLocaleString(), h("span", {}, " to approve"));
+    held &&
+    h(
+      "span.badge",
+      { "data-word": "awaiting_approval" },
+      held.toLocaleString(),
+      h("span", {}, " to approve"),
+    );
   const tab = ([view, label]) =>
     h(
       "a",
