@@ -14,7 +14,7 @@ from langgraph.types import interrupt
 from pydantic import Field
 
 from whoknows import UsageError, WhoknowsError
-from whoknows.adapting import lock_held_across_forks
+from whoknows.adapting import DECISION_KEY, lock_held_across_forks
 from whoknows.adapting.steps import Steps, arun, call, run
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import Delegation, Job, SourceTurn
@@ -23,6 +23,9 @@ from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.state import as_message
 
 _TURNS = 4096
+
+_Result = tuple[str, dict[str, str] | None]
+"""What the model reads, and the `artifact` that only the program sees."""
 
 
 class _Caller(NamedTuple):
@@ -90,13 +93,13 @@ def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> Dele
     coworkers, callers = Coworkers(roster), Callers()
     delegator = Delegator.for_host(members, coworkers.run, per_thread=True, **options)
 
-    def delegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
+    def delegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> _Result:
         turn = coworkers.expect(callers.turn(runtime), runtime.context, is_async=False)
-        return _text(delegator.ask(task, turn=turn, approve=_approve, **details))
+        return _result(delegator.ask(task, turn=turn, approve=_approve, **details))
 
-    async def adelegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> str:
+    async def adelegate(task: str, runtime: ToolRuntime[Any, Any], **details: Any) -> _Result:
         turn = coworkers.expect(callers.turn(runtime), runtime.context, is_async=True)
-        return _text(await delegator.aask(task, turn=turn, approve=_approve, **details))
+        return _result(await delegator.aask(task, turn=turn, approve=_approve, **details))
 
     return DelegationTool(
         func=delegate,
@@ -105,6 +108,7 @@ def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> Dele
         description=delegator.describe(),
         args_schema=Arguments,
         handle_tool_error=True,
+        response_format="content_and_artifact",
         delegator=delegator,
     )
 
@@ -143,7 +147,7 @@ def _reply(output: Any) -> str:
     return str(as_message(output["messages"][-1]).text)
 
 
-def _text(answer: Answer) -> str:
+def _result(answer: Answer) -> _Result:
     if answer.receipt.state == "failed":
         raise ToolException(f"{answer.text} (code: {answer.receipt.reason})")
-    return answer.text
+    return answer.text, {DECISION_KEY: answer.decision_id} if answer.decision_id else None

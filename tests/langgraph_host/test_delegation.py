@@ -11,7 +11,7 @@ from langgraph.types import Command, RetryPolicy, interrupt
 
 from langgraph_host.stage import THREAD, user
 from model_server import tool_calls
-from whoknows import UsageError
+from whoknows import UsageError, hookimpl
 from whoknows_langgraph import create_supervisor, delegation_tool
 
 METERED = {"name": "office", "terms": {"ledger": {"cost": "metered"}}}
@@ -50,6 +50,18 @@ def lead(stage):
 
 def answer(state):
     return state["messages"][-1].content
+
+
+def test_a_result_carries_the_id_of_the_decision_that_chose_its_coworker(lead):
+    class Listener:
+        @hookimpl
+        def whoknows_decided(self, decision):
+            made.append(decision.id)
+
+    made = []
+    agent = lead([(None, "Refund invoice 8")], REFUND, selector=lambda _: "ledger", plugins=[Listener()])
+    results = [each for each in agent.invoke(user("Refund both"))["messages"] if each.type == "tool"]
+    assert [each.artifact for each in results] == [{"whoknows_decision": made[0]}, None]
 
 
 def test_parallel_calls_each_get_their_result_and_coworkers_see_only_the_task(lead, stage):
