@@ -4,6 +4,7 @@ import logging
 
 from whoknows.adapting.functions import Routed, routes
 from whoknows.directory.assessment import Clue
+from whoknows.directory.charges import Disagreement
 from whoknows.directory.decision import Bid, Candidate, Decision, Reason, Reply
 from whoknows.errors import SelectorError, StoreError, UsageError, WhoknowsError
 from whoknows.fold.prose import Prose, read_prose
@@ -15,7 +16,7 @@ from whoknows.hooks import Encoder, Standing, hookimpl
 from whoknows.members import Member
 from whoknows.routing.question import Question
 from whoknows.store.budgets import Budget
-from whoknows.store.journal import Savings
+from whoknows.store.savings import Savings
 from whoknows.team import Team, TeamOptions
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Clue",
     "Conditions",
     "Decision",
+    "Disagreement",
     "Encoder",
     "Kind",
     "Member",

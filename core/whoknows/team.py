@@ -29,7 +29,7 @@ from whoknows.routing.selector import Selector
 from whoknows.routing.settings import check_settings, default_name
 from whoknows.store.budgets import Budget
 from whoknows.store.database import open_database
-from whoknows.store.journal import Savings
+from whoknows.store.savings import Savings
 
 if TYPE_CHECKING:
     from whoknows.routing.encoder import EncoderLike
@@ -71,7 +71,7 @@ class Team:
         store: A path or ":memory:". By default `WHOKNOWS_STORE`, or `.whoknows/` in the working folder.
         selector: Takes a prompt and returns a model's reply, sync or async. It is asked on unsure turns.
         instructions: Added to the selector's prompt.
-        tolerance: The share of all turns on which not asking the selector may cost a wrong pick.
+        tolerance: The share of turns on which whoknows may route otherwise than the selector would have.
         shadow: Let the selector decide every turn, while the team learns and counts what it would save.
         excerpts: Store a few lines of text with each recent decision, so that a person can correct it.
         timeout: Seconds to wait for the selector.
@@ -328,8 +328,15 @@ class Team:
         """Learn from messages without deciding anything, as after a conversation's last turn."""
         self._router.observe(self._turn(messages, conversation))
 
-    def teach(self, messages: Sequence[object], member: str, *, conversation: str | None = None) -> None:
-        """Record that a person or a colleague chose `member` to answer `messages`.
+    def teach(
+        self,
+        messages: Sequence[object],
+        member: str,
+        *,
+        conversation: str | None = None,
+        conditions: Conditions | None = None,
+    ) -> None:
+        """Record that a person or a colleague chose `member` to answer `messages`, under `conditions`.
 
         Raises:
             StoreError: It could not be stored.
@@ -337,34 +344,51 @@ class Team:
         from whoknows.routing.learner import teach
 
         self._check_known([member])
-        teach(self._router.replica.recall(self._turn(messages, conversation)), member, self._router.replica)
+        turn = self._turn(messages, conversation, conditions=conditions)
+        teach(self._router.replica.recall(turn), member, self._router.replica)
 
-    def feedback(self, decision: Decision, right: bool, *, instead: str | None = None) -> None:
+    def feedback(self, decision: Decision | str, right: bool, *, instead: str | None = None) -> None:
         """Say whether a decision was right and, if not, who should have acted, or "FINISH" for nobody.
 
-        A correction holds for this request and for like ones, whatever the selector picks later.
+        This is for a person who can be trusted. A correction holds for this request and for like ones,
+        whatever the selector picks later.
 
         Raises:
+            UsageError: `decision` is an id, and the store no longer has that decision.
             StoreError: It could not be stored.
         """
-        from whoknows.routing.learner import judge
+        from whoknows.routing.feedback import judge
 
         self._check_known([instead] if instead and instead != FINISH else [])
-        if not (turn := decision.turn) or (right and instead):
-            raise UsageError("Pass a decision that a team made, and `instead` only if it was not right.")
-        if instead == (decision.member or FINISH):
-            raise UsageError(f"The decision was for {instead}. If that was right, pass right=True.")
-        judge(turn, decision.member, right, instead, self._router.replica, decision.id)
+        judge(decision, right, instead, self._router.replica)
 
-    def withdraw(self, decision: Decision) -> None:
+    def rate(self, decision: Decision | str, score: float) -> None:
+        """Say how well a turn went, from 0 to 1, as an end user or an evaluator would. It names nobody.
+
+        One rating changes nothing. Where a member steadily fails a kind of request, another is tried, and
+        keeps the work only if it does better. A later rating of the same decision replaces this one.
+
+        Args:
+            decision: A decision, or its `id`. Any process that shares the store may have made it.
+            score: 1 for a thumb up, and 0 for a thumb down.
+
+        Raises:
+            UsageError: `decision` is an id, and the store no longer has that decision.
+            StoreError: It could not be stored.
+        """
+        from whoknows.routing.feedback import rate
+
+        rate(decision, score, self._router.replica)
+
+    def withdraw(self, decision: Decision | str) -> None:
         """Undo all `feedback` on a decision.
 
         Raises:
             StoreError: It could not be undone.
         """
-        if not decision.turn:
-            raise UsageError("Pass a decision that a team made.")
-        self._router.replica.withdraw(decision.id)
+        from whoknows.routing.feedback import id_of
+
+        self._router.replica.withdraw(id_of(decision))
 
     def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> "Erased":
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's.

@@ -18,7 +18,7 @@ def written(*traces, start=None):
         entry = Entry(f"entry {clock.sequence}", kind, member, by, turn, turn)
         clock = clock.after(entry.series)
         entries.append(replace(entry, sequence=clock.sequence, place=clock.counts[entry.series]))
-        clock = Clock(tuple(map(sum, zip(clock.counts, gap or (0, 0, 0), strict=True))))
+        clock = Clock(tuple(map(sum, zip(clock.counts, gap or (0,) * len(Series), strict=True))))
     return entries, clock
 
 
@@ -28,7 +28,7 @@ def weights(*traces):
 
 members, turns, gaps = st.sampled_from(NAMES), st.sampled_from("abcd"), st.integers(0, 300)
 histories = st.lists(
-    st.tuples(st.sampled_from(Kind), members, st.sampled_from(["", *NAMES]), turns, gaps, gaps, gaps),
+    st.tuples(st.sampled_from(Kind), members, st.sampled_from(["", *NAMES]), turns, *[gaps] * len(Series)),
     max_size=40,
 ).map(lambda traces: written(*traces))
 
@@ -109,12 +109,12 @@ def test_the_latest_verdict_outranks_a_decline_and_that_outranks_the_rest(kinds,
 
 def test_picks_fade_and_are_evicted_by_later_picks_alone():
     entries, _ = written((Kind.PICK, "ledger", "", "a"))
-    by_age = [fold(entries, Clock((steps * STEP, 0, 0))) for steps in range(LIFETIMES[Series.PICKS] + 1)]
+    by_age = [fold(entries, Clock((steps * STEP, 0, 0, 0))) for steps in range(LIFETIMES[Series.PICKS] + 1)]
     assert [evidence[0].weight for evidence in by_age[:3]] == [1000, 900, 810]
     assert by_age[-1] == ()
-    assert fold(entries, Clock((1, 10**6, 10**6)))[0].weight == ONE
+    assert fold(entries, Clock((1, 10**6, 10**6, 10**6)))[0].weight == ONE
 
 
 def test_no_amount_of_picks_or_talk_wears_out_a_correction():
     entries, _ = written((Kind.CONFIRMATION, "ledger", "", "a"))
-    assert fold(entries, Clock((10**6, 1, 10**6)))[0].weight == 10 * ONE
+    assert fold(entries, Clock((10**6, 1, 10**6, 10**6)))[0].weight == 10 * ONE

@@ -13,7 +13,7 @@ from whoknows.inspection import Cell, Confusion, DirectoryMap, Inspection, MapRo
 from whoknows.queue import SourceTurn
 from whoknows.routing.encoder import MINILM
 from whoknows.store.database import open_database
-from whoknows.store.journal import Journal
+from whoknows.store.journal import Journal, Report
 
 SECRET = "Refund the zeppelin"
 
@@ -157,9 +157,7 @@ def test_a_close_call_is_between_the_two_that_led(make_team, look):
             ("boss", (0.5, 0.4)),
         ]:
             decision = Decision(chosen, Reason.SELECTOR, False, tuple(map(Candidate, MEMBERS, scores)))
-            journal.note(
-                "", decision, risk=None, doubt=None, cost=None, shadow=False, saved=False, agreed=None
-            )
+            journal.note(decision, Report(conversation=""))
         journal.write()
     assert look().confusions("support") == [Confusion(("forge", "ledger"), close_calls=2, overruled=0)]
 

@@ -13,7 +13,7 @@ from inspector.scenes import HANDOFF
 from stores import eventually
 from whoknows import Decision, Reason, Reply, Savings, StoreError, hookimpl
 from whoknows.store import Database, Inaccessible, open_database
-from whoknows.store.journal import Journal
+from whoknows.store.journal import Journal, Report
 
 
 class Outage:
@@ -35,7 +35,7 @@ class Outage:
 
 def note(journal, member="ledger"):
     decision = Decision(member, Reason.DIRECTORY, True, ())
-    journal.note("chat", decision, risk=None, doubt=None, cost=None, shadow=False, saved=True, agreed=None)
+    journal.note(decision, Report(conversation="chat", saved=True))
 
 
 def test_savings_and_events_count_real_tokens_and_estimate_those_saved(make_team, store):
@@ -75,7 +75,7 @@ def test_savings_in_words():
     savings = Savings(1000, 300, 700, 100, 95, False, 0, 9000, 600, 150, 22_400, 350)
     assert str(savings) == (
         "700 of 1000 turns needed no selector; "
-        "the selector agreed on 95 of 100 checks (95.0%, 95% interval 88.8% to 97.8%); "
+        "the selector agreed on 95 of 100 checks; "
         "the selector took 9,600 tokens and 150.0 s; an estimated 22,400 tokens and 350.0 s were saved"
     )
 

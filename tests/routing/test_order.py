@@ -121,7 +121,7 @@ def test_a_member_that_refuses_is_passed_over_at_once(make):
     team = warm(make(selector=(selector := Script("ledger", "boss"))))
     decision = team.route([ASK, says("ledger", REFUSAL)])
     assert decision.member == "boss"
-    assert decision.candidates[-1].excluded == "refused this request"
+    assert decision.candidates[-1].excluded == "declined this request"
     assert "- ledger" not in selector.prompts[0]
     assert "1 deferral" in tally(team, "ledger")
 
@@ -130,8 +130,9 @@ def test_a_refusal_is_remembered_without_any_selector(make):
     team = make({"ledger": "Python and SQL", "forge": "Invoices and refunds"})
     chat = [ASK]
     assert team.route(chat, conversation="first").member == "forge"
-    assert team.route([*chat, says("forge", REFUSAL)], conversation="first").member == "ledger"
-    assert team.route(chat, conversation="second").member == "ledger"
+    for conversation in ("first", "second"):
+        assert team.route([*chat, says("forge", REFUSAL)], conversation=conversation).member == "ledger"
+    assert team.route(chat, conversation="third").member == "ledger"
 
 
 def test_a_chain_of_refusals_is_bounded(make):

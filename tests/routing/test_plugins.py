@@ -25,9 +25,9 @@ def fail(*_):
 
 def test_the_exports_are_few():
     assert whoknows.__all__ == sorted(
-        "Bid Budget Candidate Clue Decision Encoder Kind Member Message Prose Question Reason Reply Savings "  # noqa: SIM905
-        "SelectorError Standing StoreError Team TeamOptions Trace Translated Turn UsageError WhoknowsError "
-        "hookimpl read_prose read_traces".split()
+        "Bid Budget Candidate Clue Conditions Decision Disagreement Encoder Kind Member Message Prose "  # noqa: SIM905
+        "Question Reason Reply Routed Savings SelectorError Standing StoreError Team TeamOptions Trace "
+        "Translated Turn UsageError WhoknowsError hookimpl read_prose read_traces routes".split()
     )
 
 

@@ -27,7 +27,7 @@ def briefing_after(
     """What the plugins of `team` want `member` shown if it answers `messages`. It may be empty."""
     if not team._router.plugins.implement("whoknows_brief"):
         return ""
-    return team._router.briefing(team._turn(messages, conversation), member)[0]
+    return team._router.reporter.briefing(team._turn(messages, conversation), member)[0]
 
 
 def why_stalled(team: Team, messages: Sequence[object]) -> str | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from whoknows.fold.traces import Kind
 from whoknows.lazy import lazy
 
 if TYPE_CHECKING:
+    from whoknows.directory.charges import Charge
     from whoknows.directory.features import Features, Vector
 
 _CLUES = 3
@@ -39,6 +40,18 @@ class Overruled:
     """Whether that far outvotes all that speaks for the member. If not, only a pick of it gives way."""
 
 
+class Forecast(NamedTuple):
+    """Whom the directory expected the selector to pick, and how that came out."""
+
+    leader: str
+    agreement: float
+    novelty: float
+    risk: float
+    missed: bool = False
+    slipped: bool | None = None
+    """If the selector picked another and was asked once more: whether it then changed its answer."""
+
+
 @dataclass(frozen=True, slots=True)
 class Lesson:
     """What the directory thought just before a pick. Calibration learns from these."""
@@ -46,25 +59,34 @@ class Lesson:
     cues: Vector
     """Of the member picked, and then of its strongest rivals."""
     choices: int
-    sure_of: str = ""
-    """On an audit or a surprise, whom the directory would have chosen."""
+    forecast: Forecast | None = None
+    """None where it rested on unchecked evidence, whose misses say nothing of the rest."""
 
 
 @dataclass(frozen=True)
 class Assessment:
     scores: Mapping[str, float]
     leader: str
+    charge: Charge
+    """What following the leader would put on the ledger."""
     risk: float
-    """The wrong turns to expect from following the leader, beyond those of asking the selector."""
+    """The chance that asking the selector would end with another member than the leader."""
     doubt: str | None
     """Why the scores are not to be relied on, however high."""
-    needs_audit: bool
-    """Whether the selector should hear this turn even if the leader is sure."""
+    is_suspect: bool
+    """Whether the selector has lately disagreed with the leader far more often than the risks foretold."""
+    recurs: bool
+    """Whether whoknows has taken much the same request before, with no pick near it."""
+    trial_chance: float
+    """With which the declines behind `overruled` are set aside, to see whether they still hold."""
+    forecast: Forecast | None
     overruled: Mapping[str, Overruled]
     owner: str | None
     """The member to whom like requests clearly went, even if it is not eligible now."""
-    nearest: Sequence[tuple[str, tuple[Kind, ...], int, float]]
-    """The member, kinds, weight and similarity of the rows that counted, the nearest first."""
+    best_described: str
+    """The member whose description is most like the request."""
+    nearest: Sequence[tuple[str, tuple[Kind, ...], int, str, float]]
+    """The member, kinds, weight, turn and similarity of the rows that counted, the nearest first."""
     features: Features
     cues: Vector
     """A row for each of `scores`."""
@@ -72,21 +94,22 @@ class Assessment:
     @lazy
     def clues(self) -> Mapping[str, tuple[Clue, ...]]:
         clues: dict[str, tuple[Clue, ...]] = {}
-        for member, kinds, weight, similarity in self.nearest:
+        for member, kinds, weight, turn, similarity in self.nearest:
             if similarity > 0 and len(found := clues.get(member, ())) < _CLUES:
-                clues[member] = (*found, Clue(kinds, weight, round(min(similarity, 1), 3)))
+                clues[member] = (*found, Clue(kinds, weight, round(min(similarity, 1), 3), turn))
         return clues
 
     def nearness(self, member: str) -> float:
         """How like the request the nearest evidence for `member` is."""
-        return next((near for name, _, weight, near in self.nearest if name == member and weight > 0), 0.0)
+        return next((near for name, _, weight, _, near in self.nearest if name == member and weight > 0), 0.0)
 
-    def lesson(self, picked: str, sure_of: str = "") -> Lesson:
+    def lesson(self, picked: str, slipped: bool | None = None) -> Lesson:
         """What there is to learn if the selector picks `picked`."""
         scores, place = [*self.scores.values()], [*self.scores].index(picked)
         cues = self.cues[sorted(range(len(scores)), key=lambda each: (each != place, -scores[each]))]
         cues[RIVALS - 1 : RIVALS] = cues[RIVALS - 1 :].sum(axis=0) / max(len(cues) - RIVALS + 1, 1)
-        return Lesson(cues[:RIVALS].copy(), len(cues), sure_of)
+        forecast = self.forecast and self.forecast._replace(missed=picked != self.leader, slipped=slipped)
+        return Lesson(cues[:RIVALS].copy(), len(cues), forecast)
 
 
 RIVALS = 16

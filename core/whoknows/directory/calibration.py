@@ -2,7 +2,7 @@
 
 The model is a softmax over members with one weight for each cue, so it needs few picks and holds
 for any roster. It is fitted to cues as they stood before the pick was known, and it allows for
-two things that a plain fit forgets: how little it has seen, and that the selector itself errs.
+how little it has seen.
 """
 
 from collections import deque
@@ -11,20 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whoknows.directory.assessment import RIVALS, Lesson
-from whoknows.directory.cues import COLUMNS, CUES
+from whoknows.directory.cues import CUES
 from whoknows.directory.features import Occasion, Vector
+from whoknows.directory.products import gram
 
 _LESSONS = 1000  # the latest, since the cues grow more telling as evidence gathers
 _SPREAD = 2.0  # how far a weight is expected to lie from its prior
-_MOST_NOISE = 0.15  # Beyond this, a selector's picks are more likely unforeseen than random.
 
 
 class Calibration:
     def __init__(self, occasion: Occasion) -> None:
-        self.noise = 0.01
-        """The share of its picks that the selector seems to make at random."""
-        self.overlap = 0.0
-        """How like its requests the evidence of a second member usually is, on the turns that it is asked."""
         self._lessons: deque[Lesson] = deque(maxlen=_LESSONS)
         self._unfitted = 0
         self._prior = np.array([worth[occasion] for worth in CUES.values()], float)
@@ -55,7 +51,7 @@ class Calibration:
         return odds / odds.sum(axis=1, keepdims=True), kept
 
     def _fit(self) -> None:
-        """Variational Newton steps from the last fit, each after a fresh guess at which picks were noise.
+        """Variational Newton steps from the last fit.
 
         The steps use chances that allow for uncertainty. With plain ones, a team whose picks are
         all easy would stop learning as soon as it got them right, and never grow sure.
@@ -66,19 +62,16 @@ class Calibration:
         cues[present] = np.concatenate([lesson.cues for lesson in self._lessons])
         members = present.astype(np.float32)
         members[:, -1] += np.maximum(choices - RIVALS, 0)
-        self.overlap = float(np.sort(cues[..., COLUMNS["nearness"]])[:, -2].mean())
         for _ in range(30):
             chances, kept = self._predict(cues, members)
-            meant = (1 - self.noise) * chances[:, 0] + 1e-12
-            meant /= meant + self.noise * (1 - chances[:, 0]) / (choices - 1)
-            self.noise = min(float((1 - meant).sum() + 0.2) / (len(choices) + 30), _MOST_NOISE)
-
             gaps = cues - chances[:, None, :] @ cues
-            spread = (gaps * np.sqrt(chances * kept * meant[:, None])[..., None]).reshape(-1, len(CUES))
+            spread = (gaps * np.sqrt(chances * kept)[..., None]).reshape(-1, len(CUES))
             # Half steps: a sure fit sees no errors and so no curvature, and full ones would swing for ever.
-            curvature = spread.T @ spread + np.eye(len(CUES)) / _SPREAD**2
+            curvature = gram(spread.T) + np.eye(len(CUES)) / _SPREAD**2
             self._covariance = np.linalg.inv((np.linalg.inv(self._covariance) + curvature) / 2)
-            step = self._covariance @ (meant @ gaps[:, 0] - (self._weights - self._prior) / _SPREAD**2) / 2
+            step = (
+                self._covariance @ (gaps[:, 0].sum(axis=0) - (self._weights - self._prior) / _SPREAD**2) / 2
+            )
             self._weights += step / max(1, np.abs(step).max())
             if np.abs(step).max() < 0.1 and abs(np.trace(self._covariance @ curvature) - len(CUES)) < 0.2:
                 break

@@ -19,7 +19,8 @@ CUES = {
     "nearby": (0.5, 0.5, 0),  # its share of the nearest evidence
     "nearness": (0, 0, 0),  # how like the request its nearest evidence is
     "described": (1, 4, 1),  # the request is like its description
-    "described, untried": (7, 4, 1),
+    "described, untried": (3, 4, 1),
+    "usually picked": (1, 0, 0),  # its share of all evidence, for the part of the vote that no row claims
     "takes over": (0, 4, 0),  # like requests made it take over from another member
     "votes in context": (0, 2, 1),  # those of the requests that came after like messages
     "takes over as described": (0, 2, 0),
@@ -65,7 +66,8 @@ def read_cues(
     np.maximum.at(nearness, owners[near.rows], near.similarity[near.rows])
     described = 2 * np.sqrt(np.maximum(near.similarity[descriptions], 0))
     described -= described.sum() / len(names)
-    untried = _FADE / (_FADE + by_member(slice(None), np.abs(weight)))
+    tried = by_member(slice(None), np.abs(weight))
+    untried = _FADE / (_FADE + tried)
     cues = {
         "votes": votes,
         "some votes": _log(np.maximum(votes, 0), 0.03),
@@ -73,6 +75,7 @@ def read_cues(
         "nearness": nearness[numbers],
         "described": described,
         "described, untried": described * untried,
+        "usually picked": 3 * (1 - near.votes.sum()) * tried / (tried.sum() + 1e-9),
         "finishes": np.array([name == FINISH for name in names]),
     }
     if features.speakers:

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from operator import add
 
@@ -34,7 +34,7 @@ class Reason(StrEnum):
     AUDIT = "audit"
     """whoknows was sure, and the selector was asked all the same. The selector's pick stands."""
     OUTCOME = "outcome"
-    """The selector was asked, but corrections or declines on like requests name another member."""
+    """The selector was asked, but corrections, declines or ratings on like requests name another member."""
     FALLBACK = "fallback"
     """The selector failed, and this is the member whom the team names for that case."""
     BID = "bid"
@@ -115,8 +115,14 @@ class Decision:
     turn: Turn | None = field(default=None, repr=False, compare=False)
     briefing: str = field(default="", repr=False)
     """What plugins want the member shown on this turn. The host adds it to the member's prompt."""
+    replaced: str = field(default="", repr=False)
+    """The member in whose place `member` is tried, because it was rated poorly on like requests."""
     id: str = field(default_factory=lambda: secrets.token_hex(8), repr=False, compare=False)
     """A short name for this decision, by which it can be rated later and from another process."""
+
+    def with_notes(self, *notes: str) -> "Decision":
+        """This decision, with those of `notes` added that it does not have."""
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes)))) if notes else self
 
     def __str__(self) -> str:
         lines = [f"{self.member or 'nobody'} ({self.reason}, {'sure' if self.sure else 'unsure'})"]

@@ -1,10 +1,11 @@
 """A request as numbers: all that is kept of what people write."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 from zlib import crc32
 
 import numpy as np
@@ -22,6 +23,8 @@ WORDS, CONTEXT = 1024, 512
 """How many buckets the n-grams of a request, and of the messages before it, are hashed into."""
 _CHARACTERS = 1000
 _CONTEXT_MESSAGES = 6
+_MARKS = r"""\.!?,;:|<>{}\[\]"\n。！？，；："""
+_PHRASE = re.compile(rf"[{_MARKS}\s]*[^{_MARKS}]+[{_MARKS}\s]*")
 
 
 class Occasion(IntEnum):
@@ -52,22 +55,44 @@ class Features:
             return Occasion.OPENING
         return Occasion.REPLY if self.form is Form.USER else Occasion.RELAY
 
+    def is_new_subject(self, member: str) -> bool:
+        """Whether a user's request would go to a member that is not already talking with them."""
+        return self.form is Form.USER and self.speakers[:1] != (member,)
+
 
 @dataclass(frozen=True)
 class Request:
     """What features are made from: a turn, or a text that stands alone. The text is masked."""
 
     key: str
-    text: str
+    whole: str
     turn: Turn | None = None
 
     @classmethod
     def of(cls, turn: Turn) -> "Request":
-        return cls(turn.id, _readable(turn.request.text if turn.request else ""), turn)
+        return cls(turn.id, _masked(turn.request.text if turn.request else ""), turn)
 
     @classmethod
     def about(cls, text: str, within: str = "") -> "Request":
-        return cls(digest(within, mask(clip(text, MESSAGE_LIMIT))), _readable(text))
+        return cls(digest(within, _masked(text)), _masked(text))
+
+    @lazy
+    def text(self) -> str:
+        """As much of it as counts."""
+        return clip(self.whole, _CHARACTERS)
+
+    def stripped(self, strip: Callable[[str], str]) -> "Request":
+        """A user's request without its fixed text. If that is all of it, the user's message before it."""
+        if not self.turn or self.turn.form is not Form.USER:
+            return self
+        by_user = takewhile(lambda message: message.role == "user", reversed(self.turn.history))
+        unanswered = [*islice(by_user, _CONTEXT_MESSAGES)]
+        if len(unanswered) == 1 and len(phrases_of(self.whole)) < 2:
+            return self
+        for message in unanswered:
+            if words_of(own := strip(_masked(message.text))):
+                return self if own == self.whole else replace(self, whole=own)
+        return self
 
     @lazy
     def features(self) -> Features:
@@ -90,6 +115,11 @@ def ngrams(text: str) -> Vector:
     return unit(np.bincount(hashes % WORDS, (hashes >> 31) * 2 - 1, WORDS))
 
 
+def phrases_of(text: str) -> list[str]:
+    """Each has the marks that follow it, so together they are the text."""
+    return _PHRASE.findall(text)
+
+
 def buckets_of(word: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Where `word` leaves its mark in the n-grams of any text that has it, and with which signs."""
     hashes = np.array(_word_grams(word))
@@ -108,13 +138,13 @@ def _word_grams(word: str) -> tuple[int, ...]:
     return tuple(crc32(gram.encode()) for gram in (word, *runs))
 
 
-def _readable(text: str) -> str:
-    return clip(mask(clip(text, MESSAGE_LIMIT)), _CHARACTERS)
+def _masked(text: str) -> str:
+    return mask(clip(text, MESSAGE_LIMIT))
 
 
 def _context(request: Vector, latest_first: Sequence[str]) -> Vector:
     """With the request itself in it, an opening request is a match for the context of later turns."""
     total = request * np.float32(0.5)
     for distance, text in enumerate(latest_first):
-        total += ngrams(_readable(text)) * np.float32(0.75**distance)
+        total += ngrams(clip(_masked(text), _CHARACTERS)) * np.float32(0.75**distance)
     return unit(total[:CONTEXT] + total[CONTEXT:])

@@ -21,9 +21,9 @@ _MEANING_SHARE = 0.7  # of a similarity. N-grams have the rest, since they catch
 _FACTS = np.dtype(
     [
         *((name, "i4") for name in ("member", "speaker", "relation", "form", "source", "wording")),
-        ("sequence", "i8"),
-        ("is_outcome", "?"),
-        *((name, "f4") for name in ("weight", "earned", "lexical", "words_scale", "context_scale")),
+        *((name, "i8") for name in ("sequence", "pick", "conversation")),  # `pick` is its place among picks.
+        *((name, "?") for name in ("is_outcome", "needs_model")),
+        *((name, "f4") for name in ("weight", "earned", "lexical", "words_scale", "context_scale", "gram")),
     ]
 )
 
@@ -70,6 +70,11 @@ class Neighbours:
     kernel: Vector
     """How like each other those rows are."""
 
+    @property
+    def novelty(self) -> float:
+        """The variance of the regression: 0 if the rows explain the request, and 1 if none is like it."""
+        return float(np.clip(1 - self.votes @ self.similarity[self.rows], 0, 1))
+
     def only(self, kept: NDArray[np.bool_]) -> "Neighbours":
         return Neighbours(self.similarity, self.rows[kept], self.votes[kept], self.kernel[kept][:, kept])
 
@@ -108,6 +113,7 @@ class Index:
         facts = self._facts[row]  # All zeros, whether the row is new or was freed.
         self._words[:, row], facts["words_scale"] = _bytes(features.words)
         self._context[:, row], facts["context_scale"] = _bytes(features.context)
+        facts["gram"] = _one_gram(features.words)
         facts["speaker"] = self.number(features.speakers[0]) if features.speakers else -1
         facts["member"], facts["relation"] = self.number(member), Relation.of(member, features.speakers)
         facts["form"], facts["lexical"] = features.form, _lexical(features.meaning)
@@ -126,9 +132,13 @@ class Index:
             self._context = np.pad(self._context, ((0, 0), (0, extra)))
             self._meaning = np.pad(self._meaning, ((0, extra), (0, 0)))
 
+    def overlap(self, words: Vector) -> Vector:
+        """How like each row's n-grams these are."""
+        return np.asarray(self._products(self._words, words) * self.facts["words_scale"])
+
     def similarity(self, features: Features) -> Vector:
         """How like each row's request is, from about 0 to 1."""
-        by_words = self._products(self._words, features.words) * self.facts["words_scale"]
+        by_words = self.overlap(features.words)
         if features.meaning is None or not self._meaning.size:
             return np.asarray(by_words)
         by_words *= self.facts["lexical"] * _lexical(features.meaning)
@@ -164,6 +174,13 @@ class Index:
         """Which rows have nearly all of these n-grams. Another that shares a bucket can cancel one."""
         return np.asarray((self._words[buckets, : self._size] * signs[:, None] > 0).mean(axis=0) > 0.8)
 
+    def holding(self, phrase: Vector, rows: Rows) -> NDArray[np.bool_]:
+        """Which of `rows` have most of the n-grams of `phrase`, beyond what shared buckets give by chance."""
+        filled, facts = np.flatnonzero(phrase), self._facts[rows]
+        cosine = phrase[filled] @ self._words[np.ix_(filled, rows)] * facts["words_scale"]
+        has_most = cosine * _one_gram(phrase) > 0.75 * facts["gram"]
+        return np.asarray(has_most & (cosine > 4 / np.sqrt(WORDS)))  # four standard deviations
+
     def _products(self, buckets: NDArray[np.int8], vector: Vector) -> Vector:
         filled = np.flatnonzero(vector)
         return np.asarray(np.einsum("b,br->r", vector[filled], buckets[filled, : self._size]))
@@ -182,6 +199,11 @@ def _regress(similarity: Vector, rows: Rows, weight: Vector, kernel: Callable[[R
 def _bytes(vector: Vector) -> tuple[Vector, float]:
     scale = float(np.abs(vector).max()) / 127 or 1.0
     return np.rint(vector / scale), scale
+
+
+def _one_gram(words: Vector) -> float:
+    """What a single n-gram adds to its bucket."""
+    return float(np.abs(words).min(initial=1, where=words != 0))
 
 
 def _sharpen(cosine: Vector) -> Vector:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,52 +11,119 @@ from whoknows.directory.assessment import Overruled
 from whoknows.directory.index import Neighbours, Source
 from whoknows.directory.table import Table
 
-_SAME = 0.65  # the similarity of a close paraphrase
-_LEAST = 0.13  # of the vote. A request on a neighbouring subject seldom gives one row more.
+SOME = 0.13
+"""An eighth of the vote, which a request on a neighbouring subject seldom gives to one row."""
+_PARAPHRASE, _SAME = 0.65, 0.8  # similarities
 # To overrule a member, outcomes also need this share of its own vote. A person corrects only some mistakes,
-# so picks that went unchallenged say little. But a user can talk a member into one decline.
-_CORRECTION, _DECLINES, _ONE_DECLINE = 0.2, 0.5, 1.1
+# so picks that went unchallenged say little against a correction.
+_CORRECTION, _DECLINES = 0.2, 0.5
 _CLEAR = 5  # times that share, from which the member's chance goes to its heir
 
 
-def overrule(table: Table, near: Neighbours, names: Collection[str]) -> dict[str, Overruled]:
-    """Those of `names` who turned out wrong for requests like this one."""
+@dataclass(frozen=True, slots=True)
+class Outcomes:
+    overruled: Mapping[str, Overruled]
+    disputed: Collection[str]
+    """Those whom only one other conversation overrules, and their heirs. One user can bring that about."""
+
+
+class _Outcome(NamedTuple):
+    place: int
+    """Among the neighbours."""
+    heir: str | None
+    by_person: bool
+
+
+class _Case(NamedTuple):
+    """All the outcomes against one member."""
+
+    overruled: Overruled
+    lead: float
+    conversations: set[int]
+
+
+def weigh_outcomes(
+    table: Table, near: Neighbours, names: Collection[str], conversation: str, speaker: str | None
+) -> Outcomes:
+    """Those of `names` who turned out wrong for requests like this one. `speaker` is who spoke last."""
     facts = table.index.facts[near.rows]
-    found: defaultdict[str, dict[int, tuple[str | None, bool]]] = defaultdict(dict)
+    found: defaultdict[str, list[_Outcome]] = defaultdict(list)
     for place in np.flatnonzero(facts["is_outcome"]).tolist():
         for member, heir, by_person in table.outcomes(int(near.rows[place])):
-            found[member][place] = heir if heir in names else None, by_person
-    is_verdict = facts["source"] == Source.VERDICT
-    overruled, leads = {}, {}
+            found[member].append(_Outcome(place, heir if heir in names else None, by_person))
+
+    cases, disputed = dict[str, _Case](), set[str]()
     for member in sorted(found.keys() & names):
-        is_own = (facts["member"] == table.index.number(member)) & (facts["weight"] > 0)
-        # Among requests that say the same in other words, the latest outcome stands, unless a person's is
-        # followed only by a member's. A correction then speaks for all of them.
-        outcomes, is_corrected = {}, np.zeros(len(facts), bool)
-        for place, (heir, by_person) in found[member].items():
-            is_same, is_later = (
-                is_own & (near.kernel[place] > _SAME),
-                facts["sequence"] > facts["sequence"][place],
-            )
-            is_reversal = is_same & is_later & (is_verdict | (facts["is_outcome"] & (not by_person)))
-            if not is_reversal.any():
-                outcomes[place] = heir, by_person
-                is_corrected |= is_same & by_person
-        if not outcomes:
+        if not (case := _case(table, near, member, found[member])):
             continue
-        own = near.votes[is_own & ~is_corrected].sum()
-        against = near.votes[[*outcomes]].sum() + near.votes[is_corrected].sum()
-        heir, by_person = outcomes[max(outcomes, key=lambda place: near.votes[place])]
-        are_several = np.count_nonzero(near.votes[[*outcomes]] > _LEAST / 4) > 1
-        share = _CORRECTION if by_person else _DECLINES if are_several else _ONE_DECLINE
-        if against > max(_LEAST, share * own):
-            overruled[member] = Overruled(heir, by_person, is_clear=bool(against > _CLEAR * share * own))
-            leads[member] = against - share * own
-    # An heir may have turned out wrong in its turn. Where members overrule each other, the clearer case wins.
+        if (
+            case.overruled.by_person
+            or len(case.conversations) > 1
+            or hash(conversation) in case.conversations
+        ):
+            cases[member] = case
+        else:
+            disputed |= {member, case.overruled.heir or member}
+    overruled = _settle(cases)
+
+    # A person has said who gets this very request, so it does not matter whom else the selector names.
+    is_same = (
+        (near.similarity[near.rows] > _SAME) & (facts["source"] == Source.VERDICT) & (facts["weight"] > 0)
+    )
+    is_same &= facts["speaker"] == (table.index.number(speaker) if speaker else -1)
+    if overruled and is_same.any():
+        right = table.index.members[facts["member"][is_same][facts["sequence"][is_same].argmax()]]
+        if any(each.by_person and each.heir == right for each in overruled.values()):
+            overruled = {
+                name: Overruled(right, by_person=True, is_clear=True) for name in names if name != right
+            }
+    return Outcomes(overruled, disputed)
+
+
+def hand_on(chances: Mapping[str, float], overruled: Mapping[str, Overruled]) -> dict[str, float]:
+    """A member who is clearly wrong leaves its chance to its heir, or else to all the others alike."""
+    scores = dict(chances)
+    for name, each in overruled.items():
+        if each.is_clear:
+            heirs = [each.heir] if each.heir else [*chances.keys() - {name}]
+            for heir in heirs:
+                scores[name] -= chances[name] / len(heirs)
+                scores[heir] += chances[name] / len(heirs)
+    return scores
+
+
+def _case(table: Table, near: Neighbours, member: str, outcomes: list[_Outcome]) -> _Case | None:
+    """None unless the outcomes outvote what speaks for the member."""
+    facts, votes = table.index.facts[near.rows], near.votes
+    is_own = (facts["member"] == table.index.number(member)) & (facts["weight"] > 0)
+    standing, is_corrected = [], np.zeros(len(facts), bool)
+    for outcome in outcomes:
+        # Among requests that say the same in other words the latest outcome stands, but only a person can
+        # reverse a person's. A correction then speaks for all of them.
+        is_paraphrase = is_own & (near.kernel[outcome.place] > _PARAPHRASE)
+        is_later = facts["sequence"] > facts["sequence"][outcome.place]
+        can_reverse = (facts["source"] == Source.VERDICT) | (facts["is_outcome"] & (not outcome.by_person))
+        if not (is_paraphrase & is_later & can_reverse).any():
+            standing.append(outcome)
+            is_corrected |= is_paraphrase & outcome.by_person
+    if not standing:
+        return None
+    places = np.array([each.place for each in standing])
+    _, heir, by_person = max(standing, key=lambda each: votes[each.place])
+    against = votes[places].sum() + votes[is_corrected].sum()
+    needed = votes[is_own & ~is_corrected].sum() * (_CORRECTION if by_person else _DECLINES)
+    if against <= max(SOME, needed):
+        return None
+    conversations = set(facts["conversation"][places[votes[places] > SOME / 4]].tolist())
+    return _Case(Overruled(heir, by_person, bool(against > _CLEAR * needed)), against - needed, conversations)
+
+
+def _settle(cases: Mapping[str, _Case]) -> dict[str, Overruled]:
+    """An heir may have turned out wrong too. Where members overrule each other, the clearer case wins."""
     settled: dict[str, Overruled] = {}
-    for member in sorted(overruled, key=leads.__getitem__, reverse=True):
-        if _last_heir(overruled[member].heir, settled) != member:
-            settled[member] = overruled[member]
+    for member in sorted(cases, key=lambda name: -cases[name].lead):
+        if _last_heir(cases[member].overruled.heir, settled) != member:
+            settled[member] = cases[member].overruled
     return {member: replace(each, heir=_last_heir(each.heir, settled)) for member, each in settled.items()}
 
 

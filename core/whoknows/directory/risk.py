@@ -1,54 +1,61 @@
-"""What it may cost to follow the directory's leader, and on which turns a team's tolerance is spent."""
+"""The chance that the selector would not agree with the directory's leader, learned from a team's picks."""
 
 from collections import deque
-from collections.abc import Iterable
+from math import exp, log
 
 import numpy as np
 
-from whoknows.directory.features import Occasion
+from whoknows.directory.assessment import Forecast
 
-RECENT = 400
-"""How many of the latest turns share one allowance."""
-
-# Chances are fitted mostly to close calls, and overstate a clear lead. The real error is about this power of
-# the stated one in a large team or in mid conversation, where more can happen that no cue foresees.
-_LEAST_POWER, _SMALL_AND_LARGE = 0.86, (10, 40)
-# Where two members get requests this much alike, the selector could go either way, and asking is no safer.
-_OVERLAP = 0.29, 0.36  # from where that begins to hold, to where it holds in full
-_USUAL_NOISE = 0.02  # up to this, what looks like the selector's noise is as likely the directory's error
-_LEFT_BY_OVERLAP, _LEFT_BY_NOISE = 0.39, 0.75  # the share of an error that each cannot excuse
-
-_AMONG_TAKEN = 4  # Turns that were asked lend the others no more than this many times their share.
-_MOST_RISK = 10  # times the tolerance, on any one turn
+_FORECASTS = 600  # the latest, since the directory grows better as evidence gathers
+# The inputs are a constant, the log odds of a miss by the scores, and how unlike the evidence a request is.
+# Before any pick, a clear lead is trusted less than the scores say, since they were fitted to close calls.
+# Few picks fall on safe turns, so a loose prior would let the curve wander just where it matters.
+_PRIOR, _SPREAD = np.array([0, 0.85, 1]), np.array([0.5, 0.1, 1])
+_NOVEL = 0.9  # From here on, next to nothing in the evidence is like the request.
+FEWEST_PICKS = 8
+"""With fewer on a kind of turn, the curve there is little more than its prior."""
 
 
-def chance_of_error(score: float, choices: int, occasion: Occasion) -> float:
-    """That the selector would not agree with a leader that has this score."""
-    power = np.interp(choices, _SMALL_AND_LARGE, (1, _LEAST_POWER))
-    return float(max(1 - score, 0) ** (power if occasion is Occasion.OPENING else _LEAST_POWER))
+class RiskCurve:
+    """A logistic regression of misses on what the directory thought just before each pick."""
 
+    def __init__(self) -> None:
+        self._forecasts: deque[Forecast] = deque(maxlen=_FORECASTS)
+        self._unfitted = 0
+        self._weights = _PRIOR
 
-def accuracy_lost(error: float, overlap: float, noise: float) -> float:
-    """How much of that chance is a real loss, given how inconsistent the selector is."""
-    lost = error * float(np.interp(overlap, _OVERLAP, (1, _LEFT_BY_OVERLAP)))
-    return max(lost - max(noise - _USUAL_NOISE, 0), lost * _LEFT_BY_NOISE)
+    def add(self, forecast: Forecast) -> None:
+        self._forecasts.append(forecast)
+        self._unfitted += 1
 
+    def risk(self, agreement: float, novelty: float) -> float:
+        """`agreement` is the leader's score."""
+        if self._unfitted > len(self._forecasts) // 100:
+            self._fit()
+        return 1 / (1 + exp(-(self._weights @ _inputs(agreement, novelty))))
 
-class Allowance:
-    """Spends the tolerance on the least risky turns, where it saves the most calls."""
-
-    def __init__(self, risks: Iterable[float] = ()) -> None:
-        self._risks = deque(risks, maxlen=RECENT)
-
-    def allows(self, risk: float, tolerance: float) -> bool:
-        """Whether taking every recent turn that was no riskier would have stayed within `tolerance`."""
-        if risk > min(_MOST_RISK * tolerance, 0.5) or not tolerance:
-            return False
-        if risk <= tolerance:
+    def covers(self, novelty: float) -> bool:
+        """Whether the leader has ever been right on requests that were so unlike the evidence."""
+        if novelty < _NOVEL:
             return True
-        recent = np.array([*self._risks.copy(), risk])
-        taken = recent[recent <= risk]
-        return bool(taken.sum() <= tolerance * min(len(recent), _AMONG_TAKEN * len(taken)))
+        return sum(each.novelty >= novelty and not each.missed for each in self._forecasts) >= FEWEST_PICKS
 
-    def note(self, risk: float) -> None:
-        self._risks.append(risk)
+    def _fit(self) -> None:
+        """Newton's method. It starts from the prior, so the curve depends only on the forecasts."""
+        inputs = np.array([_inputs(each.agreement, each.novelty) for each in self._forecasts])
+        missed = np.array([each.missed for each in self._forecasts])
+        weights = _PRIOR
+        for _ in range(20):
+            risks = 1 / (1 + np.exp(-inputs @ weights))
+            curvature = (inputs.T * risks * (1 - risks)) @ inputs + np.diag(_SPREAD**-2)
+            step = np.linalg.solve(curvature, (missed - risks) @ inputs - (weights - _PRIOR) / _SPREAD**2)
+            weights = weights + step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 0.01:
+                break
+        self._weights, self._unfitted = weights, 0
+
+
+def _inputs(agreement: float, novelty: float) -> tuple[float, float, float]:
+    agreement = min(max(agreement, 1e-5), 1 - 1e-5)
+    return 1, log((1 - agreement) / agreement), novelty - 0.5

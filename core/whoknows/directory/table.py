@@ -1,23 +1,25 @@
 """Keeps the rows of an index equal to the fold of a team's entries."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whoknows.directory.assessment import Lesson
+from whoknows.directory.declines import Declines
 from whoknows.directory.features import Features
 from whoknows.directory.index import Index, Rows, Source
 from whoknows.directory.priors import NOBODY
+from whoknows.directory.validity import Wordings
 from whoknows.directory.wording import Wording
-from whoknows.fold.traces import VERDICTS, Entry, Kind
-from whoknows.fold.weights import LEAST, ONE, Clock, Evidence, fold
+from whoknows.fold.traces import VERDICTS, Entry, Kind, Series
+from whoknows.fold.weights import LEAST, ONE, WEIGHTLESS, Clock, Evidence, fold
 
 _PRIOR = 700  # A model's example is right less often than its pick on a real request.
 _MOST_COPIES = 6  # of one request, so that sending it again and again crowds nothing out
 _CHOICES = 128  # how many of whoknows's own latest choices are remembered
+_FOLDED = ["source", "wording", "sequence", "pick", "is_outcome", "needs_model", "weight", "earned"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +31,15 @@ class Record:
     features: Features
     lesson: Lesson | None = None
     decision: str = ""
+    """The id of the decision that a verdict or a rating is about."""
+    wording: Wording | None = None
+    """The one that the entry names. None stands for the team's own."""
 
 
 class Table:
     def __init__(self, wording: Wording, priors: Mapping[str, Sequence[Features]]) -> None:
-        self.index, self._wording = Index(), wording
+        self.index, self.wordings = Index(), Wordings(wording)
+        self.declines = Declines(self.index)
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
         """By turn."""
         self._rows: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -42,11 +48,6 @@ class Table:
         self._copies: defaultdict[int, list[int]] = defaultdict(list)
         self._crowded_out: set[int] = set()
         self._choices: deque[int] = deque()
-        self._changes: dict[str, int] = {}
-        """The sequence of each member's last change."""
-        self._wordings = {wording.id: 0}
-        self._redescribed: list[set[str] | None] = [set()]
-        """For each wording, who has been described anew since. None if the instructions have changed."""
         self._steps = Clock().steps
         self.index.reserve(sum(map(len, priors.values())))
         self.priors = {name: [self._add_prior(name, each) for each in priors[name]] for name in priors}
@@ -54,15 +55,21 @@ class Table:
     def entries(self, turn: str) -> Sequence[Entry]:
         return self._entries.get(turn, ())
 
-    def add(self, records: Sequence[Record], now: Clock, wordings: Iterable[Wording]) -> list[bool]:
+    def add(self, records: Sequence[Record], now: Clock) -> list[bool]:
         """Take in new records, oldest first. Returns for each whether it is more than yet another copy."""
-        for each in wordings:
-            if self._wordings.setdefault(each.id, len(self._redescribed)) == len(self._redescribed):
-                self._redescribed.append(self._wording.changed_since(each))
         self.index.reserve(len(records))
-        is_news = [self._add(record.entry, record.features) for record in records]
+        is_news, turns = [], set()
+        for record in records:
+            entry = record.entry
+            self._entries[entry.turn].append(entry)
+            turns.add(entry.turn)
+            if entry.kind is Kind.CHANGE:
+                self.wordings.note_change(entry.member, entry.sequence)
+            elif entry.kind is Kind.ANSWER:
+                turns |= self.declines.answer(entry.member, record.features)
+            is_news.append(entry.kind not in WEIGHTLESS and self._add_row(record))
         if now.steps == self._steps:
-            self._weigh({record.entry.turn for record in records}, now)
+            self._weigh(turns, now)
         else:
             self._steps = now.steps
             self._age(now)
@@ -79,30 +86,20 @@ class Table:
         """By row."""
         return self._evidence
 
-    def describe(self, row: int) -> tuple[str, tuple[Kind, ...], int]:
-        """A row's member, kinds and weight."""
+    def describe(self, row: int) -> tuple[str, tuple[Kind, ...], int, str]:
+        """A row's member, kinds, weight and turn."""
         if evidence := self._evidence.get(row):
-            return _owner(evidence.latest), evidence.kinds, evidence.weight
-        return self.index.members[self.index.facts["member"][row]], (Kind.PRIOR,), _PRIOR
+            return _owner(evidence.latest), evidence.kinds, evidence.weight, evidence.latest.turn
+        return self.index.members[self.index.facts["member"][row]], (Kind.PRIOR,), _PRIOR, ""
 
     def outcomes(self, row: int) -> Iterator[tuple[str, str | None, bool]]:
         """Who was wrong for the request of a row, who was right if that is known, and if a person said so."""
         own = self._evidence[row]
-        for each in [own] if own.weight < 0 else filter(_is_replaced, self._on(own.request)):
-            yield each.member, own.member if own.weight > 0 else None, each.latest.kind in VERDICTS
-
-    def outdated(self, suitors: set[str]) -> NDArray[np.bool_]:
-        """Which rows date from other instructions, or from before their member or a suitor had changed."""
-        facts, members = self.index.facts, self.index.members
-        if len(self._redescribed) == 1 and not self._changes:
-            return np.zeros(len(facts), bool)
-        by_wording = np.zeros((len(self._redescribed), len(members)), bool)
-        for number, changed in enumerate(self._redescribed):
-            is_void = changed is None or not changed.isdisjoint(suitors)
-            by_wording[number, slice(None) if is_void else [*map(self.index.number, changed or ())]] = True
-        since = np.array([self._changes.get(name, 0) for name in members])
-        is_old = by_wording[facts["wording"], facts["member"]] | (facts["sequence"] < since[facts["member"]])
-        return np.asarray(is_old & (facts["source"] == Source.TRACE))
+        if own.weight < 0:
+            yield own.member, None, own.latest.kind in VERDICTS
+            return
+        for each in filter(_is_replaced, self._on(own.request)):
+            yield each.member, own.member, each.latest.kind in VERDICTS
 
     def rows_with(self, kinds: frozenset[Kind], member: str) -> Rows:
         own = ((row, each) for row, each in self._evidence.items() if each.member == member)
@@ -113,15 +110,17 @@ class Table:
         self.index.facts[["form", "weight"]][row] = 0, _PRIOR / ONE
         return row
 
-    def _add(self, entry: Entry, features: Features) -> bool:
-        self._entries[entry.turn].append(entry)
-        if entry.kind is Kind.CHANGE:
-            self._changes[entry.member] = entry.sequence
-            return False
+    def _add_row(self, record: Record) -> bool:
+        entry, features = record.entry, record.features
         if (member := _owner(entry)) not in (rows := self._rows[entry.request]):
             rows[member] = self.index.add(member, features)
+            self.index.facts["conversation"][rows[member]] = hash(record.conversation)
+        if entry.kind is Kind.DEFERRAL:
+            self.declines.add(member, entry.turn, rows[member])
+        elif entry.series is Series.PICKS:
+            self.wordings.note_pick(entry.wording)
         same = features.words.tobytes(), features.context.tobytes(), features.speakers, entry.series
-        (copies := self._copies[hash(same)]).append(rows[member])
+        (copies := self._copies[hash((*same, entry.wording))]).append(rows[member])
         self._crowded_out.discard(rows[member])
         if len(copies) <= _MOST_COPIES:
             return True
@@ -133,33 +132,50 @@ class Table:
     def _on(self, request: str) -> list[Evidence]:
         return [self._evidence[row] for row in self._rows[request].values() if row in self._evidence]
 
-    def _weigh(self, turns: Iterable[str], now: Clock) -> None:
-        folded = fold((entry for turn in turns for entry in self._entries[turn]), now)
+    def _standing(self, turn: str) -> list[Entry]:
+        """A turn's entries, without a decline that is undone and all that followed from it."""
+        entries = self._entries[turn]
+        undone = (each for each in entries if (turn, each.member) in self.declines.undone)
+        end = min((each.sequence for each in undone if each.kind is Kind.DEFERRAL), default=np.inf)
+        return [each for each in entries if each.sequence < end or each.kind in VERDICTS]
+
+    def _weigh(self, turns: Collection[str], now: Clock) -> None:
+        facts, entries = self.index.facts[_FOLDED], [each for turn in turns for each in self._standing(turn)]
+        requests = {each.request for turn in turns for each in self._entries[turn]} & self._rows.keys()
+        for row in (row for request in requests for row in self._rows[request].values()):
+            self._evidence.pop(row, None)
+            facts[row] = 0
+        folded = fold(entries, now)
         self._evidence |= {self._rows[each.request][_owner(each.latest)]: each for each in folded}
-        facts = self.index.facts[["source", "wording", "sequence", "is_outcome", "weight", "earned"]]
+        picks = {(each.request, each.member): each for each in entries if each.series is Series.PICKS}
         for request in {each.request for each in folded}:
             on_request = self._on(request)
-            heirs = [each for each in on_request if each.weight > 0] * any(map(_is_replaced, on_request))
-            heir = max(
-                heirs, key=lambda each: (each.latest.kind in VERDICTS, each.latest.sequence), default=None
-            )
+            heir = _heir(on_request)
             for each in on_request:
                 row, is_verdict = self._rows[request][_owner(each.latest)], each.latest.kind in VERDICTS
+                pick = picks.get((request, each.member))
+                # What a member went on to do bears out a pick, and was done later in the conversation.
+                made = pick if pick and each.weight > 0 and not is_verdict else each.latest
                 facts[row] = (
                     Source.VERDICT if is_verdict else Source.TRACE,
-                    self._wordings.get(each.latest.wording, 0),  # None was stored before format 2.
+                    self.wordings.number(made.wording),
                     each.latest.sequence,
+                    pick.place if pick else 0,
                     # One row speaks for each outcome: the heir's, or with no heir the one against the member.
                     each is heir or (each.weight < 0 and not (heir and _is_replaced(each))),
-                    each.weight / ONE * (is_verdict or row not in self._crowded_out),
+                    bool(pick and pick.needs_model),
+                    each.weight / ONE if is_verdict or row not in self._crowded_out else 0,
                     each.earned / ONE,
                 )
 
     def _age(self, now: Clock) -> None:
         """Weigh everything again, and free the rows whose entries have all grown too old."""
-        kept = {turn: [*filter(now.strength, entries)] for turn, entries in self._entries.items()}
-        self._entries = defaultdict(list, {turn: entries for turn, entries in kept.items() if entries})
-        needed = {(entry.request, _owner(entry)) for entries in kept.values() for entry in entries}
+        kept = [entry for entries in self._entries.values() for entry in entries if now.strength(entry)]
+        self._entries = defaultdict(list)
+        for entry in kept:
+            self._entries[entry.turn].append(entry)
+        self.declines.keep({(entry.turn, entry.member) for entry in kept if entry.kind is Kind.DEFERRAL})
+        needed = {(entry.request, _owner(entry)) for entry in kept}
         held = [
             (request, member, row) for request, rows in self._rows.items() for member, row in rows.items()
         ]
@@ -167,7 +183,6 @@ class Table:
         for request, member, row in held:
             if (request, member) in needed:
                 self._rows[request][member] = row
-                self.index.facts[["weight", "earned"]][row] = 0, 0
             else:
                 self.index.remove(row)
                 freed.add(row)
@@ -175,7 +190,7 @@ class Table:
         copies = {key: [row for row in rows if row not in freed] for key, rows in self._copies.items()}
         self._copies = defaultdict(list, {key: rows for key, rows in copies.items() if rows})
         self._evidence.clear()
-        self._weigh(self._entries, now)
+        self._weigh([*self._entries], now)
 
 
 def _owner(entry: Entry) -> str:
@@ -185,3 +200,11 @@ def _owner(entry: Entry) -> str:
 def _is_replaced(evidence: Evidence) -> bool:
     """Whether the member declined or was corrected, so that another who took the request is its heir."""
     return evidence.weight < LEAST
+
+
+def _heir(on_request: Sequence[Evidence]) -> Evidence | None:
+    """Who took the request from a member that was replaced: whom a person named, or else the latest."""
+    if not any(map(_is_replaced, on_request)):
+        return None
+    takers = (each for each in on_request if each.weight > 0)
+    return max(takers, key=lambda each: (each.latest.kind in VERDICTS, each.latest.sequence), default=None)

@@ -1,19 +1,26 @@
-"""What the selector is told about a team. A pick says little once that has changed."""
+"""What the selector went by when it made a pick. The pick says little once that has changed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from whoknows.fold.transcript import digest
+from whoknows.fold.turn import Conditions
 from whoknows.lazy import lazy
 from whoknows.members import Member
 
 
 @dataclass(frozen=True)
 class Wording:
-    """Digests of the instructions, and of each member's description."""
+    """All but the names are digests. Those of a host's conditions are empty where it gave none."""
 
     instructions: str
     descriptions: Mapping[str, str]
+    prompt: str = ""
+    model: str = ""
+    progress: str = ""
+    """What had been done in the conversation."""
+    withheld: tuple[str, ...] = ()
+    """The choices that were not on offer."""
 
     @classmethod
     def of(cls, members: Sequence[Member], instructions: str) -> "Wording":
@@ -21,13 +28,26 @@ class Wording:
 
     @lazy
     def id(self) -> str:
-        return digest(self.instructions, *sorted(self.descriptions.items()))
+        conditions = (self.prompt, self.model, self.progress, self.withheld)
+        return digest(
+            self.instructions, *sorted(self.descriptions.items()), *(conditions if any(conditions) else ())
+        )
 
-    def changed_since(self, earlier: "Wording") -> set[str] | None:
-        """The members who are new or described anew. None if the instructions have changed."""
-        if earlier.instructions != self.instructions:
-            return None
-        return {name for name, text in self.descriptions.items() if earlier.descriptions.get(name) != text}
+    def under(self, conditions: Conditions, withheld: Iterable[str] = ()) -> "Wording":
+        """The team's wording, on a turn with these conditions."""
+        has_progress = conditions.done or conditions.follows_up
+        return replace(
+            self,
+            prompt=_digest(conditions.prompt) if conditions.prompt.strip() else "",
+            model=conditions.model and digest(conditions.model),
+            progress=digest(conditions.follows_up, *sorted(conditions.done)) if has_progress else "",
+            withheld=tuple(sorted(withheld)),
+        )
+
+    def is_reworded_since(self, earlier: "Wording") -> bool:
+        """Whether the instructions have changed, or a member is new or described anew. One may have left."""
+        is_described_alike = self.descriptions.items() <= earlier.descriptions.items()
+        return self.instructions != earlier.instructions or not is_described_alike
 
 
 def _digest(text: str) -> str:

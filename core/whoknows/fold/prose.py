@@ -105,6 +105,8 @@ _HANDS_OVER = re.compile(
 _NAME_ENDS = re.compile(
     r"(?: agent| team)?(?:\W*\Z|[,;:] | [-—–] | (?:now|next|for|who|to|so|since|because|as|right)\b)|处理"
 )
+_CALLS_ON = re.compile(r"(?:@ ?|(?:^|\s)[/!#]|\b(?:ask|tell)\ (?:the\ )?)\Z")
+_BY_ROLE = re.compile(r":| (?:agent|assistant|bot)\b")
 _FIRST_PERSON = re.compile(r"\s*(?:(?:i|let me)\b|我)", re.IGNORECASE)
 _NOT_NOW = re.compile(r"\b(?:if|unless|once|after|before|when|then|later|first)\b")
 _FACT = re.compile(r"https?://[^\s)>\]]*[\w/]|(?<![\w.,:/-])(?=[\w.,:/-]{0,40}?\d)\w(?:[\w.,:/-]{0,60}\w)?")
@@ -196,7 +198,7 @@ def read_naming(text: str, names: tuple[str, ...]) -> Naming:
                 handed.add(name)
             opens = not before.strip(" *") and after.startswith(",")
             closes = before.endswith(", ") and after.strip() == "?"
-            if opens or closes or before[-2:].strip() == "@":
+            if opens or closes or _CALLS_ON.search(before) or _BY_ROLE.match(after):
                 addressed.add(name)
     is_bare = bool(handed) and len(_SENTENCE.findall(text.strip())) == 1 and bool(_FIRST_PERSON.match(text))
     return Naming(frozenset(handed), frozenset(addressed), frozenset(mentioned), is_bare)

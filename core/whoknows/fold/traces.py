@@ -31,6 +31,8 @@ class Kind(StrEnum):
     """An end user or an evaluator rated the turn poorly."""
     DEFERRAL = "deferral"
     """The member declined the request."""
+    ANSWER = "answer"
+    """The member took on a request after it had declined others. That may undo those declines."""
     DEFERRING_REPLY = "deferring reply"
     """The selector took this reply for a decline. It is filed under the reply, and not the request."""
     CHANGE = "change"
@@ -39,6 +41,9 @@ class Kind(StrEnum):
 
 VERDICTS = frozenset({Kind.CONFIRMATION, Kind.REJECTION})
 """What a person says through feedback."""
+RATINGS = frozenset({Kind.PRAISE, Kind.COMPLAINT})
+AGREEING = "+"
+"""Stands as `by` on a confirmation that corrects nothing."""
 
 
 class Series(IntEnum):
@@ -47,6 +52,8 @@ class Series(IntEnum):
     PICKS = 0
     VERDICTS = 1
     OTHERS = 2
+    OPINIONS = 3
+    """Ratings, and confirmations that correct nothing. Either may come on every turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +86,15 @@ class Entry:
     """How many entries the team had once this one was first written."""
     place: int = 0
     """How many of those were in its series."""
+    needs_model: bool = False
+    """Whether a pick's call held more than whoknows could have made up."""
+    score: int = 0
+    """A rating's, in thousandths."""
 
     @property
     def series(self) -> Series:
         if self.kind is Kind.PICK and not self.by:  # No member's talk can produce one of these.
             return Series.PICKS
+        if self.kind in RATINGS or (self.kind is Kind.CONFIRMATION and self.by == AGREEING):
+            return Series.OPINIONS
         return Series.VERDICTS if self.kind in VERDICTS else Series.OTHERS

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from whoknows.fold.traces import VERDICTS, Entry, Kind, Series
+from whoknows.fold.traces import RATINGS, VERDICTS, Entry, Kind, Series
 
 ONE = 1000
 LEAST, MOST = -ONE, 2 * ONE
@@ -29,12 +29,14 @@ _WEIGHTS = {
     Kind.CONFIRMATION: (ONE, ONE),
 }
 _UNEARNED = frozenset({Kind.PICK, Kind.DEFERRING_REPLY})
+WEIGHTLESS = frozenset({Kind.CHANGE, Kind.ANSWER, *RATINGS})
+"""These bear on other entries, or are read apart."""
 BACKING = frozenset({Kind.PICK, Kind.CITATION, Kind.CONFIRMATION})
 """A wrongly chosen member answers fluently too, so a claim counts only beside one of these."""
 
 STEP = 512
 """Entries age in steps of this many of their series, so that between two steps no weight moves."""
-LIFETIMES = {Series.PICKS: 8, Series.VERDICTS: 4, Series.OTHERS: 4}
+LIFETIMES = {Series.PICKS: 8, Series.VERDICTS: 4, Series.OTHERS: 4, Series.OPINIONS: 8}
 """In steps. Each takes a tenth off an entry's weight."""
 _LEFT: list[int] = [ONE * 900**age // ONE**age for age in range(max(LIFETIMES.values()))]
 
@@ -90,7 +92,7 @@ def fold(entries: Iterable[Entry], now: Clock) -> tuple[Evidence, ...]:
     counted = [
         entry
         for entry in first_written.values()
-        if now.strength(entry) and entry.kind is not Kind.CHANGE and entry.by != entry.member
+        if now.strength(entry) and entry.kind not in WEIGHTLESS and entry.by != entry.member
     ]
     backed = {(entry.turn, entry.member) for entry in counted if entry.kind in BACKING}
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)

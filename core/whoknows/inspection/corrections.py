@@ -1,14 +1,10 @@
 """What a person's verdict on a stored decision teaches, and what that moves. Nothing here does I/O."""
 
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from whoknows.directory.directory import Directory
-from whoknows.directory.table import Record
-from whoknows.directory.wording import Wording
 from whoknows.fold.names import FINISH
-from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.turn import Form
 from whoknows.inspection.review import similarity
 from whoknows.store.cases import Case
@@ -28,17 +24,6 @@ class Effect:
     """Why the corrected request itself would still not go to the member who was named."""
 
 
-def verdicts(case: Case, right: str, wording: Wording) -> list[Record]:
-    """The evidence that `right` should have acted. It may be the member who did."""
-
-    def record(kind: Kind, member: str) -> Record:
-        entry = Entry(uuid.uuid4().hex, kind, member, "", case.turn, case.turn, wording.id)
-        return Record(entry, case.conversation, case.features, decision=case.id)
-
-    confirmation = record(Kind.CONFIRMATION, right)
-    return [confirmation] if right == case.member else [record(Kind.REJECTION, case.member), confirmation]
-
-
 def compare(
     before: Directory,
     after: Directory,
@@ -52,7 +37,8 @@ def compare(
     def goes_right(directory: Directory, turn: Case) -> bool:
         """Whether `right` leads, or the selector's pick of the turn's old member would give way to it."""
         may_finish = FINISH in (turn.member, right) or turn.features.form is not Form.USER
-        assessment = directory.assess(turn.features, [*members, FINISH] if may_finish else members)
+        names = [*members, FINISH] if may_finish else members
+        assessment = directory.assess(turn.features, names, turn.under(directory.table.wordings.own))
         overruled = assessment.overruled.get(turn.member)
         return right in (assessment.leader, overruled and overruled.heir)
 

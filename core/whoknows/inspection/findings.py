@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from whoknows.directory.charges import interval
 from whoknows.directory.decision import Reason
 from whoknows.inspection.decisions import Summary
-from whoknows.store.journal import interval
 
 _FEWEST_SURE = 20  # A team that is never sure never disagrees, which shows nothing.
 

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
-from whoknows.inspection.corrections import Effect, compare, verdicts
+from whoknows.inspection.corrections import Effect, compare
 from whoknows.inspection.decisions import OUTRANKING, Decisions, Origin, PastDecision, Summary
 from whoknows.inspection.findings import (
     Confusion,
@@ -30,14 +30,16 @@ from whoknows.members import Member
 from whoknows.queue import Delegation
 from whoknows.routing.assembly import stored_encoder
 from whoknows.routing.encoder import EncoderLike, as_encoder, can_be_found
+from whoknows.routing.feedback import verdicts
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.routing.replica import Replica
 from whoknows.store import pauses, rosters
 from whoknows.store.cases import Case, Cases
 from whoknows.store.database import open_database
 from whoknows.store.evidence import Learned
-from whoknows.store.journal import Journal, Period, Savings
+from whoknows.store.journal import Journal, Period
 from whoknows.store.rosters import Profile
+from whoknows.store.savings import Savings
 from whoknows.team import Store, Team
 
 T = TypeVar("T")
@@ -366,6 +368,6 @@ class Inspection:
         if earlier := self._outcomes(team).corrections.get(decision_id):
             favour = f", in favour of {earlier.right}" if earlier.right else ""
             raise UsageError(f"That decision has been judged already{favour}.")
-        if case := self._replica(team).case(decision_id):
+        if case := self._replica(team).cases().find(decision_id):
             return case
         raise UsageError("That decision is unknown, too old or forgotten, so a correction cannot take hold.")

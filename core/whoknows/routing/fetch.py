@@ -27,7 +27,9 @@ def fetch_model(folder: str, repository: str, *preferred: str) -> None:
     revision, names = _listing(repository)
     graphs = [name for name in preferred if name in names] or _matching(names, "*.onnx")
     if not graphs:
-        sys.exit('it has no ONNX form. Name a copy that has one, or export it with "sentence-transformers[onnx]"')
+        sys.exit(
+            'it has no ONNX form. Name a copy that has one, or export it with "sentence-transformers[onnx]"'
+        )
     if graphs[0] not in preferred and len(graphs) > 1:
         sys.exit(f"it has no model.onnx. Download it, and give the path of one of {graphs}")
     if "tokenizer.json" not in names:

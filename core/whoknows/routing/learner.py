@@ -1,20 +1,20 @@
-"""Decides what a conversation, a pick and a person's word teach."""
+"""Decides what a conversation and a pick teach."""
 
 import uuid
+from collections.abc import Callable
+from dataclasses import replace
 
-from whoknows.directory.decision import Reason
 from whoknows.directory.features import Request
 from whoknows.fold.names import FINISH
-from whoknows.fold.traces import Kind, Trace
+from whoknows.fold.traces import VERDICTS, Kind, Trace
 from whoknows.fold.turn import Form, Turn
 from whoknows.plugins import Plugins
-from whoknows.routing.order import Situation, Unsettled
-from whoknows.routing.replica import Draft, Replica
+from whoknows.routing.drafts import Draft, occurrence
+from whoknows.routing.order import Pick, Situation
+from whoknows.routing.replica import Replica
 from whoknows.routing.stopping import stall
 
-_READ_KINDS = frozenset(Kind) - {Kind.PRIOR, Kind.PICK, Kind.DEFERRING_REPLY, Kind.CHANGE}
-_UNFORESEEN = 0.02  # the score below which a member's pick is a surprise
-_MISSES = 4  # conversations in a row. A selector that errs one time in ten does so once in a thousand tries.
+_READ_KINDS = frozenset({Kind.DEPOSIT, Kind.CLAIM, Kind.CITATION, Kind.OBJECTION, Kind.DEFERRAL, *VERDICTS})
 
 
 def read_messages(turn: Turn, start: int, replica: Replica, plugins: Plugins) -> list[str]:
@@ -39,58 +39,61 @@ def read_messages(turn: Turn, start: int, replica: Replica, plugins: Plugins) ->
     return faults
 
 
-def learn_pick(question: Unsettled, member: str, replica: Replica) -> list[str]:
-    """Learn that the selector's turn went to `member`. Returns a note if that shows a change in the team."""
-    situation = question.situation
+def learn_pick(situation: Situation, pick: Pick, heir: str, replica: Replica) -> list[str]:
+    """`heir` is the pick, or whom it gives way to. Returns a note if the pick shows a change in the team."""
+    assessment, turn = situation.assessment, situation.turn
+    if situation.if_declined and pick.choice == FINISH:
+        learn_answer(turn, replica, may_be_decline=lambda _: False)
     # A reply that reads as a decline, and was passed on, must not become known as an answer.
-    is_passed_on = situation.is_likely_declined and member != FINISH
-    if not situation.assessment or is_passed_on or not _says_who_knows(situation):
+    is_passed_on = situation.is_likely_declined and pick.choice != FINISH
+    # A pick that gives way teaches nothing: the selector was wrong, and it never chose the heir.
+    if not assessment or heir != pick.choice or is_passed_on or not _says_who_knows(situation):
         return []
-    assessment = situation.assessment
-    # Audits are few, so a familiar request that goes where nothing pointed counts as a failed one.
-    is_surprise = not assessment.doubt and assessment.scores[member] < _UNFORESEEN
-    own = assessment.leader if is_surprise or question.alone.reason is Reason.DIRECTORY else ""
-    replica.learn([Draft.pick(situation.turn, member, assessment.lesson(member, own))])
-    if replica.misses(own) < _MISSES:
-        return []
+    draft = Draft.pick(turn, pick.choice, assessment.lesson(pick.choice, pick.slipped))
+    replica.learn([replace(draft, withheld=situation.withheld, needs_model=pick.needs_model)])
+    with replica.directory() as directory:
+        if not directory.surprises.has_changed(leader := assessment.leader):
+            return []
     # The member who took over the work may have given up its own.
-    replica.learn([Draft(Kind.CHANGE, name, situation.turn, uuid.uuid4().hex) for name in (own, member)])
-    return [f"the duties of {own} seem to have changed, so its evidence is checked again"]
+    replica.learn([Draft(Kind.CHANGE, name, turn, uuid.uuid4().hex) for name in (leader, pick.choice)])
+    return [f"the duties of {leader} seem to have changed, so its evidence is checked again"]
 
 
-def learn_decline(question: Unsettled, heir: str, replica: Replica, plugins: Plugins) -> list[str]:
-    """Learn that the last reply was a decline, and that the selector gave the request to `heir`."""
-    declined, turn = question.situation.if_declined, question.situation.turn
+def learn_decline(situation: Situation, pick: Pick, replica: Replica, plugins: Plugins) -> list[str]:
+    """Learn that the last reply was a decline, and whom the selector then gave the request."""
+    declined, turn = situation.if_declined, situation.turn
     speaker = turn.messages[-1].speaker
     assert declined and declined.assessment and speaker
     replica.learn([Draft(Kind.DEFERRING_REPLY, speaker, turn)])
     faults = read_messages(declined.turn, len(turn.messages) - 1, replica, plugins)
     if _says_who_knows(declined):
-        replica.learn([Draft.pick(declined.turn, heir, declined.assessment.lesson(heir))])
+        draft = Draft.pick(declined.turn, pick.choice, declined.assessment.lesson(pick.choice))
+        replica.learn([replace(draft, needs_model=pick.needs_model)])
     return faults
+
+
+def learn_answer(turn: Turn, replica: Replica, may_be_decline: Callable[[Turn], bool]) -> None:
+    """Learn that the last message is a member's answer, if it is one and could undo a decline."""
+    reply = turn.messages[-1]
+    if not reply.speaker or reply.role != "member":
+        return
+    with replica.directory() as directory:
+        if not directory.table.declines.has_any(reply.speaker):
+            return
+    answered = turn.answered_by(reply)
+    if not answered.messages or turn.refusals or turn.form in (Form.CALL, Form.FAILURE):
+        return
+    features = replica.features(Request.of(answered))
+    with replica.directory() as directory:
+        is_awaited = directory.table.declines.awaits_answer(reply.speaker, features)
+    if is_awaited and not may_be_decline(turn):
+        replica.learn([Draft(Kind.ANSWER, reply.speaker, answered, occurrence(turn))])
 
 
 def teach(turn: Turn, member: str, replica: Replica) -> None:
     replica.refresh()
     lesson = replica.assess(Request.of(turn), turn.members).lesson(member)
-    replica.write([Draft.pick(turn, member, lesson, by=f"caller {member}")] * bool(turn.messages))
-
-
-def judge(
-    turn: Turn, choice: str | None, right: bool, instead: str | None, replica: Replica, decision: str
-) -> None:
-    verdicts = {choice or FINISH: right} | ({instead: True} if instead else {})
-    drafts = [  # Each is an entry of its own, so that a person can change their mind.
-        Draft(
-            Kind.CONFIRMATION if is_right else Kind.REJECTION,
-            member,
-            turn,
-            uuid.uuid4().hex,
-            decision=decision,
-        )
-        for member, is_right in verdicts.items()
-    ]
-    replica.write(drafts * bool(turn.messages))
+    replica.write([Draft.pick(turn, member, lesson, by=f"caller {member}")] if turn.messages else [])
 
 
 def _says_who_knows(situation: Situation) -> bool:

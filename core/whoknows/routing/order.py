@@ -10,7 +10,7 @@ Nothing here calls the selector. `settle` returns an `Unsettled`, and the caller
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from whoknows.directory.assessment import Assessment
 from whoknows.directory.decision import Bid, Candidate, Cost, Decision, Reason
@@ -33,9 +33,9 @@ def exclusions(
         name: "not a candidate" for name in turn.members if candidates is not None and name not in candidates
     }
     excluded |= vetoes
-    refused = {name: "refused this request" for name in turn.refusals if pass_over}
-    # Once all have refused, somebody must be named all the same.
-    return refused | excluded if set(turn.members) - excluded.keys() - refused.keys() else excluded
+    declined = {name: "declined this request" for name in turn.refusals if pass_over}
+    # Once all have declined, somebody must be named all the same.
+    return declined | excluded if set(turn.members) - excluded.keys() - declined.keys() else excluded
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +51,20 @@ class Situation:
     stop: str | None
     """Why a plugin says that the conversation is over."""
     notes: tuple[str, ...]
+    in_shadow: bool = False
+    """Whether the selector decides in any case, as in shadow mode or while the team is paused."""
     opened_at: float = 0.0
     """When the decision was asked for, in seconds since the epoch."""
     assessment: Assessment | None = None
     doubt: str | None = None
     """Why the directory is not sure."""
+    is_too_risky: bool = False
+    """Whether that is only because the tolerance does not stretch to this turn."""
+    audit_chance: float = 0.0
+    """With which the selector is asked, if the directory is sure."""
+    is_audited: bool = False
+    is_trial: bool = False
+    """Whether declines and ratings are set aside on this turn, so that the selector's pick stands."""
     if_declined: "Situation | None" = None
     """Where the last reply may be a decline: the situation if it is one."""
     is_likely_declined: bool = False
@@ -72,6 +81,17 @@ class Situation:
         """Whether the pick may rest on more than the request's subject, and so says nothing of who knows."""
         names_member = self.turn.form is Form.USER and any(bid.reason == ADDRESSED for bid in self.bids)
         return bool(self.turn.caveat) or names_member
+
+    @property
+    def withheld(self) -> tuple[str, ...]:
+        """The choices that the selector does not have. One who declined was on offer."""
+        offered = {*self.choices, *self.turn.refusals}
+        return tuple(name for name in (*self.turn.members, FINISH) if name not in offered)
+
+    def is_corrected(self, member: str) -> bool:
+        """Whether a person has said that `member` is the wrong one for such a request."""
+        overruled = self.assessment and self.assessment.overruled.get(member)
+        return bool(overruled and overruled.by_person)
 
     def ruling(self) -> Decision | None:
         if bid := self.decisive_bid:
@@ -98,6 +118,20 @@ class Situation:
             for name in self.turn.members
         )
         return tuple(sorted(candidates, key=lambda each: (each.excluded is not None, -each.score)))
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """The selector's answer to a turn."""
+
+    choice: str
+    cost: Cost = field(default_factory=Cost)
+    stands: bool = False
+    """Whether it has been acted on, and can no longer give way."""
+    says_declined: bool = False
+    needs_model: bool = False
+    slipped: bool | None = None
+    """If the selector was asked once more: whether it changed its answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +162,7 @@ class Unsettled:
         return replace(decision, sure=choice == self.sure_of)
 
 
-def settle(situation: Situation, *, audit: bool, shadow: bool) -> Decision | Unsettled:
+def settle(situation: Situation) -> Decision | Unsettled:
     turn, choices = situation.turn, situation.choices
     if not choices or choices == (FINISH,):
         return situation.decision(None, Reason.NOBODY)
@@ -139,19 +173,21 @@ def settle(situation: Situation, *, audit: bool, shadow: bool) -> Decision | Uns
 
     if FINISH in choices and (why := _dead_end(situation)):
         settled = situation.decision(None, Reason.NO_PROGRESS, why)
-    elif turn.handoff in choices and not turn.conditions.must_ask:
+    # A host's own prompt may forbid the very member to whom a colleague hands over.
+    elif turn.handoff in choices and not (turn.conditions.must_ask or turn.conditions.prompt):
         settled = situation.decision(turn.handoff, Reason.HANDOFF)
     elif (ruling := situation.ruling()) and not (ruling.member and turn.conditions.must_ask):
         settled = ruling
     elif doubt := turn.caveat or situation.doubt or stall(turn) or _rival_bid(situation):
-        situation = replace(situation, doubt=f"the directory is unsure: {doubt}")
+        is_too_risky = situation.is_too_risky and not turn.caveat
+        situation = replace(situation, is_too_risky=is_too_risky, doubt=f"the directory is unsure: {doubt}")
         return Unsettled(situation, situation.decision(_best_bid(situation), Reason.BID, situation.doubt))
     else:
         assert situation.assessment
         settled = situation.decision(situation.assessment.leader, Reason.DIRECTORY)
-        if audit:
+        if situation.is_audited:
             return Unsettled(situation, settled)
-    return Unsettled(situation, settled, in_shadow=True) if shadow else settled
+    return Unsettled(situation, settled, in_shadow=True) if situation.in_shadow else settled
 
 
 def _executor(situation: Situation) -> str | None:
@@ -166,8 +202,8 @@ def _executor(situation: Situation) -> str | None:
 
 def _dead_end(situation: Situation) -> str | None:
     if set(situation.choices) <= {FINISH, *situation.turn.refusals}:
-        return "every eligible member refused the request"
-    # A rule that calls on somebody else knows better than a count of refusals.
+        return "every eligible member declined the request"
+    # A rule that calls on somebody else knows better than a count of declines.
     return None if situation.turn.refusals and situation.decisive_bid else stall(situation.turn)
 
 

@@ -39,7 +39,7 @@ _NEGATED = re.compile(
 )
 
 
-def unanswered(turn: Turn, assess: Callable[[str], Assessment]) -> Iterator[Bid]:
+def unanswered(turn: Turn, task: str, assess: Callable[[str], Assessment]) -> Iterator[Bid]:
     """A bid for each member who seems to own a part of the user's request, and has not replied."""
     replied = {message.speaker for message in turn.replies} - {None}
     waiting = [name for name in turn.members if name not in replied]
@@ -47,7 +47,7 @@ def unanswered(turn: Turn, assess: Callable[[str], Assessment]) -> Iterator[Bid]
         yield Bid(turn.speakers[0], UNANSWERED, POSSIBLE)
     if not turn.task or not replied or not waiting:
         return
-    clauses = _clauses(_CODE.sub("", turn.task.text))
+    clauses = _clauses(_CODE.sub("", task))
     strengths: dict[str, float] = {}
     # An overlong request has not all been read, so any part of it may be open.
     for place, text in enumerate(clauses if len(clauses) > 1 else _ends(clauses)):
@@ -61,16 +61,18 @@ def unanswered(turn: Turn, assess: Callable[[str], Assessment]) -> Iterator[Bid]
     yield from (Bid(name, UNANSWERED, strength) for name, strength in strengths.items())
 
 
-def hidden_part(turn: Turn, leader: str, assess: Callable[[str], Assessment]) -> str | None:
-    """Why `leader` may be the wrong member for a request that it seems to own as a whole."""
-    if turn.form is not Form.USER or not turn.request:
-        return None
-    text = _CODE.sub("", turn.request.text)
+def hidden_part(request: str, leader: str, assess: Callable[[str], Assessment], *, whole: bool) -> str | None:
+    """Why `leader` may be the wrong member for a user's request that it seems to own as a whole."""
+    text = _CODE.sub("", request)
+    parts: dict[str, bool] = {}
     # To an encoder, "no blog post" is about blog posts.
-    parts = {wanted: True} if len(words_of(wanted := _NEGATED.sub("", text))) > 1 and wanted != text else {}
+    wanted = _NEGATED.sub("", text)
+    if wanted != text and len(words_of(wanted)) > 1:
+        parts[wanted] = True
     if len(words_of(text)) > _LONG:
-        parts[" ".join(_SENTENCE_END.split(text.strip())[-1].split()[-_LONG // 2 :])] = True
-    if turn.whole:
+        last_sentence = _SENTENCE_END.split(text.strip())[-1]
+        parts[" ".join(last_sentence.split()[-_LONG // 2 :])] = True
+    if whole:
         clauses = _clauses(text)
         parts |= dict.fromkeys(clauses, True) if len(clauses) > 1 else dict.fromkeys(_ends(clauses), False)
     for words, is_clause in parts.items():

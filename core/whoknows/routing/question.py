@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from whoknows.directory.decision import Cost, Decision, text_of
 from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH, resolve, without_reasoning
-from whoknows.routing.order import Unsettled
+from whoknows.routing.order import Pick, Unsettled
 from whoknows.routing.prompt import DECLINED, write_prompt, write_reminder
 from whoknows.routing.selector import Selector, acall, call
 
@@ -49,27 +50,27 @@ class Question:
             prompt: Used in place of whoknows's own.
             tries: How often to ask, while the reply names no single choice.
         """
-        replies: list[object] = []
-        for each in self._prompts(prompt, tries):
+        asking = self._asking(prompt, tries)
+        step = next(asking)
+        while isinstance(step, str):
             try:
-                replies.append(call(selector, each, self._timeout, self._router.team))
+                reply = call(selector, step, self._timeout, self._router.team)
             except Exception as error:
-                return self.fail(error, replies)
-            if choice := self.read(replies[-1]):
-                return self.answer(choice, replies)
-        return self.fail(None, replies)
+                reply = error
+            step = asking.send(reply)
+        return step()
 
     async def aask(self, selector: Selector, prompt: str | None = None, tries: int = 2) -> Decision:
         """As `ask`, without blocking the event loop."""
-        replies: list[object] = []
-        for each in self._prompts(prompt, tries):
+        asking = self._asking(prompt, tries)
+        step = next(asking)
+        while isinstance(step, str):
             try:
-                replies.append(await acall(selector, each, self._timeout, self._router.team))
+                reply = await acall(selector, step, self._timeout, self._router.team)
             except Exception as error:
-                return await asyncio.to_thread(self.fail, error, replies)
-            if choice := self.read(replies[-1]):
-                return await asyncio.to_thread(self.answer, choice, replies)
-        return await asyncio.to_thread(self.fail, None, replies)
+                reply = error
+            step = await asyncio.to_thread(asking.send, reply)
+        return await asyncio.to_thread(step)
 
     def read(self, reply: object) -> str | None:
         """The choice that a model's reply names, if it names exactly one."""
@@ -100,7 +101,7 @@ class Question:
             raise UsageError(f"{choice!r} is not one of this turn's choices, {list(self.choices)}.")
         declined = bool(replies) and DECLINED in without_reasoning(text_of(replies[-1]) or "").split()
         cost = Cost.of(replies, self._asked_at)
-        return self._router.answer(self._unsettled, choice, cost, stands=stands, says_declined=declined)
+        return self._router.answer(self._unsettled, Pick(choice, cost, stands, declined, needs_model))
 
     def drop(self, replies: Sequence[object] = ()) -> Decision:
         """Count a call whose `replies` made none of the choices, and learn nothing. No member is named."""
@@ -128,7 +129,26 @@ class Question:
             replies,
         )
 
-    def _prompts(self, prompt: str | None, tries: int) -> Iterator[str]:
-        """The prompt, and one for each further try if the reply names no single choice."""
-        yield (first := prompt or self.prompt)
-        yield from [first + write_reminder(self.choices)] * (tries - 1)
+    def _asking(
+        self, prompt: str | None, tries: int
+    ) -> Generator[str | Callable[[], Decision], object, None]:
+        """Yields each prompt, and is sent its reply or error. At last it yields the way to end the turn."""
+        first, replies = prompt or self.prompt, list[object]()
+        for each in [first, *[first + write_reminder(self.choices)] * (tries - 1)]:
+            if isinstance(reply := (yield each), Exception):
+                yield partial(self.fail, reply, replies)
+            replies.append(reply)
+            if not (choice := self.read(reply)):
+                continue
+            if not self._router.may_be_slip(self._unsettled, choice):
+                yield partial(self.answer, choice, replies)
+            replies.append((yield each))
+            yield partial(self._answer_twice, choice, self.read(replies[-1]) or choice, replies)
+        yield partial(self.fail, None, replies)
+
+    def _answer_twice(self, first: str, second: str, replies: Sequence[object]) -> Decision:
+        """Of two picks that differ, the one that the directory expected more stands."""
+        scores = {each.name: each.score for each in self.alone.candidates}
+        choice = max(first, second, key=lambda name: scores.get(name, 1 - sum(scores.values())))
+        pick = Pick(choice, Cost.of(replies, self._asked_at), slipped=first != second)
+        return self._router.answer(self._unsettled, pick)

@@ -8,32 +8,31 @@ nothing, while the store is locked or away, and the user's encoder runs only on 
 import logging
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import count
 from math import inf
 
-from whoknows.directory.assessment import Assessment, Lesson
+from whoknows.directory.assessment import Assessment
+from whoknows.directory.credit import chance, credit
 from whoknows.directory.directory import Directory
 from whoknows.directory.features import Features, Request
 from whoknows.directory.lines import find_topics, write_lines
 from whoknows.directory.priors import own_texts, prior_texts
-from whoknows.directory.risk import RECENT, Allowance
 from whoknows.directory.table import Record
 from whoknows.directory.wording import Wording
 from whoknows.errors import StoreError, UsageError
-from whoknows.fold.traces import Entry, Kind
+from whoknows.fold.traces import Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.fold.weights import BACKING, Clock
 from whoknows.hooks import Encoder
-from whoknows.lazy import lazy
 from whoknows.routing.batches import current_examples
+from whoknows.routing.drafts import Draft
 from whoknows.routing.meanings import Meanings
-from whoknows.store.cases import Case, Cases
+from whoknows.routing.spending import Spending
+from whoknows.store.cases import Cases
 from whoknows.store.database import Database, T
 from whoknows.store.evidence import Erased, EvidenceStore, Learned, State
 from whoknows.store.examples import Examples, ExampleStore
@@ -50,49 +49,14 @@ _DAY = 86_400
 
 
 @dataclass(frozen=True)
-class Draft:
-    """An entry before it is written."""
-
-    kind: Kind
-    member: str
-    turn: Turn
-    source: str = ""
-    """What tells it from other entries of its kind on the turn, such as the message that left it."""
-    by: str = ""
-    topic: str = ""
-    lesson: Lesson | None = None
-    decision: str = ""
-    """The id of the one that a verdict or a rating is about."""
-
-    @classmethod
-    def pick(cls, turn: Turn, member: str, lesson: Lesson, by: str = "selector") -> "Draft":
-        # With no id for the conversation, a request that comes again is a new request, and its pick is news.
-        occasion = turn.messages[-1].key if turn.is_identified and turn.messages else uuid.uuid4().hex
-        return cls(Kind.PICK, member, turn, f"{by} {occasion}", lesson=lesson)
-
-    @lazy
-    def request(self) -> Request:
-        return Request.about(self.topic, self.turn.id) if self.topic else Request.of(self.turn)
-
-    @lazy
-    def entry(self) -> Entry:
-        key = self.request.key
-        # A pick's id leaves out the member, so a turn that is replayed cannot be learned twice.
-        identity = digest(key, self.kind, self.by, self.source, "" if self.lesson else self.member)
-        return Entry(identity, self.kind, self.member, self.by, self.turn.id, key)
-
-
-@dataclass(frozen=True)
 class _News:
     """What the reader found in the store: all of the team's evidence, or only what has been added."""
 
     asked_at: float
     state: State
     records: Sequence[Record] = ()
-    wordings: Sequence[Wording] = ()
     examples: dict[str, Examples] | None = None
     """By batch. None unless this is all of the evidence."""
-    risks: Sequence[float] = ()
 
 
 class _LocalWrites:
@@ -125,13 +89,13 @@ class Replica:
 
     def __init__(self, database: Database, profile: Profile, encoder: Encoder) -> None:
         self.database, self.profile = database.borrow(), profile
-        self.allowance, self.turns = Allowance(), count()
         self.examples: Examples = {}
         self.warm_up_at = -inf
         """On the monotonic clock, as is `_read_at`."""
         self._owner, self._names = database.owner, [member.name for member in profile.members]
         self._evidence = EvidenceStore(self.database, profile.name, encoder.name)
         self._journal = Journal(self.database, profile.name)
+        self.spending = Spending(self._journal)
         self._meanings = Meanings(encoder)
         self._local_writes = self._owner.part(("writes", profile.name), _LocalWrites)
 
@@ -183,16 +147,30 @@ class Replica:
             assert self._directory
             yield self._directory
 
+    def stripped(self, request: Request) -> Request:
+        """Without the text that the team's requests share."""
+        with self.directory() as directory:
+            return request.stripped(directory.without_fixed_text)
+
     def features(self, request: Request) -> Features:
         """With n-grams alone if the encoder fails."""
-        return self._meanings.features(request)
+        return self._meanings.features(self.stripped(request))
 
-    def assess(self, request: Request, choices: Sequence[str]) -> Assessment:
+    def features_to_keep(self, request: Request) -> Features:
+        """As `features`. If the encoder fails, the request is encoded later."""
+        return self._meanings.features_to_keep(self.stripped(request))
+
+    def wording(self, turn: Turn, withheld: Sequence[str] = ()) -> Wording:
+        return self.profile.wording.under(turn.conditions, withheld)
+
+    def assess(self, request: Request, choices: Sequence[str], within: Turn | None = None) -> Assessment:
+        """`within` is the turn of a request that is only a part of its text."""
         if self.is_frozen:
             self._note_use()
-        features = self.features(request)
+        features, turn = self.features(request), request.turn or within
+        wording, conversation = (self.wording(turn), digest(turn.conversation)) if turn else (None, "")
         with self.directory() as directory:
-            return directory.assess(features, choices)
+            return directory.assess(features, choices, wording, conversation)
 
     def supposing(self, records: Sequence[Record]) -> Directory:
         """A copy of the directory that has also learned `records`."""
@@ -201,10 +179,10 @@ class Replica:
         _place(copy, records, clock)
         return copy
 
-    def case(self, decision_id: str) -> Case | None:
-        """A recent decision of any process, with its features. Raises `StoreError` if the store fails."""
+    def cases(self) -> Cases:
+        """The recent decisions of all processes, with their features."""
         self._journal.write()
-        return Cases(self.database, self.profile.name, self.encoder.name).find(decision_id)
+        return Cases(self.database, self.profile.name, self.encoder.name)
 
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the replies marked that the selector has taken for declines."""
@@ -219,21 +197,17 @@ class Replica:
             }
         return turn.with_declines(declined)
 
-    def misses(self, member: str) -> int:
-        with self.directory() as directory:
-            return len(directory.misses.get(member, ()))
-
     def credit(self, request: str) -> dict[str, float]:
         self.refresh()
         features = self.features(Request.about(request))
         with self.directory() as directory:
-            return directory.credit(features, self._names)
+            return credit(directory.table, features, self._names)
 
     def chance(self, member: str, request: str) -> float:
         self.refresh()
         features = self.features(Request.about(request))
         with self.directory() as directory:
-            return directory.chance(features, member)
+            return chance(directory.table, features, member)
 
     def topics(self) -> dict[str, list[str]]:
         self.refresh()
@@ -255,13 +229,6 @@ class Replica:
         if self._stored:  # The store may have been made anew since.
             self.refresh()
 
-    def note_turn(self, assessment: Assessment, *, is_unchecked: bool) -> None:
-        """Count a turn's risk against the tolerance, and remember a choice that no selector saw."""
-        with self.directory() as directory:
-            self.allowance.note(assessment.risk)
-            if is_unchecked:
-                directory.note_choice(assessment.leader, assessment.features)
-
     def learn(self, drafts: Sequence[Draft]) -> None:
         """Count `drafts` at once, and have them stored as soon as that can be done."""
         if self.is_frozen or not (learned := self._learned(drafts)):
@@ -277,6 +244,10 @@ class Replica:
         self.check_writable()
         if learned := self._learned(drafts):
             self.change(lambda store: store.append(learned, self.profile))
+
+    def write_records(self, records: Sequence[Record]) -> None:
+        learned = [Learned(record, time.time()) for record in records]
+        self.change(lambda store: store.append(learned, self.profile))
 
     def forget(self, member: str | None, conversation: str | None) -> Erased:
         self.check_writable()
@@ -343,18 +314,16 @@ class Replica:
         if news.records:
             self._clock = Clock(tuple(map(max, self._clock.counts, news.state.clock.counts)))
             unseen = [each for each in news.records if not directory.has(each.entry)]
-            directory.learn(unseen, self._clock, news.wordings)
+            directory.learn(unseen, self._clock)
         self._stored = news.state
 
     def _rebuild(self, news: _News, batches: dict[str, Examples]) -> None:
         """Other turns go on with the old directory meanwhile."""
         examples = current_examples(self.profile, batches)
         directory = self._new_directory(examples)
-        directory.learn(news.records, news.state.clock, news.wordings)
+        directory.learn(news.records, news.state.clock)
         waiting = self._owner.writer.waiting(self._store_learned)
         with self._lock:
-            if not self._directory:
-                self.allowance = Allowance(news.risks)
             self._clock, self._stored = news.state.clock, news.state
             self._apply(directory, waiting)
             self._directory, self.examples = directory, examples
@@ -386,11 +355,15 @@ class Replica:
         learned = []
         for draft in new.values():
             if draft.kind is not Kind.CLAIM or (draft.turn.id, draft.member) in backed:
-                features = self._meanings.features_to_keep(draft.request)
-                entry = replace(draft.entry, wording=self.profile.wording.id)
-                record = Record(
-                    entry, digest(draft.turn.conversation), features, draft.lesson, draft.decision
+                wording, conversation = (
+                    self.wording(draft.turn, draft.withheld),
+                    digest(draft.turn.conversation),
                 )
+                entry, features = (
+                    replace(draft.entry, wording=wording.id),
+                    self.features_to_keep(draft.request),
+                )
+                record = Record(entry, conversation, features, draft.lesson, wording=wording)
                 learned.append(Learned(record, time.time()))
         return learned
 
@@ -426,18 +399,12 @@ class Replica:
         asked_at, before = time.monotonic(), self._stored
         state = self._evidence.state()
         if before and state.continues(before):
-            records = self._evidence.records(before.clock, state.clock) if state.clock != before.clock else []
-            is_reworded = any(each.entry.wording != self.profile.wording.id for each in records)
-            return _News(asked_at, state, records, self._evidence.wordings() if is_reworded else ())
+            self.spending.read(anew=False)
+            return _News(asked_at, state, self._evidence.records(before.clock, state.clock))
         self._journal.read_costs()
-        return _News(
-            asked_at,
-            state,
-            self._evidence.records(Clock(), state.clock),
-            self._evidence.wordings(),
-            ExampleStore(self.database, self.profile.name).written(),
-            self._journal.risks(RECENT),
-        )
+        self.spending.read(anew=True)
+        examples = ExampleStore(self.database, self.profile.name).written()
+        return _News(asked_at, state, self._evidence.records(Clock(), state.clock), examples)
 
     # On the writer's thread
 

@@ -1,4 +1,4 @@
-"""Takes one turn from start to finish: read, weigh, settle, learn, record. It never waits for a selector."""
+"""Takes one turn from start to finish: read, weigh, settle, learn, report. It never waits for a selector."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
-from whoknows.directory.decision import BEST_BID, Bid, Cost, Decision, Reason
+from whoknows.directory.charges import audit_chance
+from whoknows.directory.decision import BEST_BID, Cost, Decision, Reason
 from whoknows.directory.features import Request
+from whoknows.directory.ratings import RETRIED
 from whoknows.fold.names import FINISH
-from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
-from whoknows.routing.learner import learn_decline, learn_pick, read_messages
-from whoknows.routing.order import Situation, Unsettled, settle
+from whoknows.routing.learner import learn_answer, learn_decline, learn_pick, read_messages
+from whoknows.routing.order import Pick, Situation, Unsettled, settle
 from whoknows.routing.parts import is_open_part
 from whoknows.routing.replica import Replica
+from whoknows.routing.reporting import Asked, Reporter
+from whoknows.routing.stopping import stall
 from whoknows.routing.weighing import Weigher
-from whoknows.store import forks
-from whoknows.store.journal import Estimate, Journal
+from whoknows.store.forks import lock_held_across_forks
+from whoknows.store.journal import Journal
 
-# The share of sure turns that are audited: a few of all, and more of those that are closer calls.
-_AUDITED, _AUDITED_BY_RISK = 0.008, 0.1
 _CONVERSATIONS = 4096
 
 
@@ -46,10 +47,11 @@ class Router:
         notes: Sequence[str],
     ) -> None:
         self.replica, self.journal, self.plugins = replica, journal, plugins
-        self.team = replica.profile.name
+        self.team, self.reporter = replica.profile.name, Reporter(replica, journal, plugins)
         self._shadow, self._fallback, self._notes = shadow, fallback, notes
         self._weigher = Weigher(replica, plugins, shadow=shadow)
         self._conversations: LRUCache[str, _Progress] = LRUCache(_CONVERSATIONS)
+        self._lock = lock_held_across_forks()
 
     def observe(self, turn: Turn) -> tuple[Turn, list[str]]:
         """Learn from the messages that are new. Returns the turn as it is then known, and what went wrong."""
@@ -59,9 +61,12 @@ class Router:
         if question and (asked := question.situation.turn.messages[-1].id) in ids[:-1]:
             progress.left_to_host = None
             if (speaker := turn.messages[ids.index(asked) + 1].speaker) in question.situation.choices:
-                self.answer(question, speaker, Cost(), stands=True)
+                self.answer(question, Pick(speaker, stands=True))
         turn, start = self.replica.recall(turn), ids.index(progress.read) + 1 if progress.read in ids else 0
         faults = read_messages(turn, start, self.replica, self.plugins)
+        # An older reply may be read again after a restart, and says nothing of how its member is now.
+        for index in range(max(start, len(ids) - 2), len(ids)):
+            learn_answer(turn.until(index), self.replica, self._weigher.may_be_decline)
         progress.read = ids[-1] if ids else None
         return turn, faults
 
@@ -71,58 +76,68 @@ class Router:
         opened_at = time.time()
         turn, faults = self.observe(turn)
         situation = self._weigher.weigh(turn, candidates, can_finish)
-        notes = _once(*self._notes, *self.replica.faults, *faults, *situation.notes)
-        situation = replace(situation, notes=notes, opened_at=opened_at, spent=spent)
-        outcome = settle(situation, audit=self._is_audited(situation), shadow=self._shadow)
-        return self._record(situation, outcome, saved=True) if isinstance(outcome, Decision) else outcome
+        notes = tuple(dict.fromkeys((*self._notes, *self.replica.faults, *faults, *situation.notes)))
+        situation = self._with_lots(replace(situation, notes=notes, opened_at=opened_at, spent=spent))
+        outcome = settle(situation)
+        if isinstance(outcome, Unsettled):
+            return outcome
+        if outcome.reason is Reason.DIRECTORY:
+            outcome = self._by_ratings(situation, outcome, Reason.DIRECTORY)
+        return self.reporter.report(situation, outcome)
 
-    def answer(
-        self, question: Unsettled, pick: str, cost: Cost, *, stands: bool = False, says_declined: bool = False
-    ) -> Decision:
-        """Take the selector's pick. If it `stands`, it has been acted on, and can no longer give way."""
+    def may_be_slip(self, question: Unsettled, choice: str) -> bool:
+        """Whether a pick against the leader is so unlikely that the selector should be asked once more.
+
+        Otherwise a selector that now and then answers at random would seem to disagree on every kind of turn.
+        """
+        situation, assessment = question.situation, question.situation.assessment
+        is_audit = question.alone.reason is Reason.DIRECTORY
+        if not assessment or not (is_audit or situation.is_too_risky):
+            return False
+        if (
+            situation.in_shadow
+            or self.replica.is_frozen
+            or self._heir(situation, choice) == assessment.leader
+        ):
+            return False
+        with self.replica.directory() as directory:
+            return is_audit or assessment.risk < directory.surprises.slip_share
+
+    def answer(self, question: Unsettled, pick: Pick) -> Decision:
         situation = question.situation
-        declined = situation.if_declined
-        # One who has answered its part of a request may well disown the rest.
-        has_own_part = any(bid.member == pick and is_open_part(bid) for bid in situation.bids)
-        reads_so = says_declined or (situation.is_likely_declined and not has_own_part)
-        if declined and pick in declined.choices and reads_so:
-            choice, notes = pick, learn_decline(question, pick, self.replica, self.plugins)
-            question = replace(
-                question, situation=replace(declined, doubt=situation.doubt, notes=situation.notes)
-            )
+        if declined := _if_passed_on(situation, pick):
+            return self._pass_on(question, declined, pick)
+        choice = self._heir(situation, pick.choice)
+        notes = learn_pick(situation, pick, choice, self.replica)
+        is_tried = situation.is_trial and not situation.is_corrected(pick.choice)
+        if pick.stands or situation.in_shadow or is_tried:
+            decision = question.answered(pick.choice, pick.choice)
         else:
-            choice = self._heir(situation, pick) or pick
-            # A pick that gives way teaches nothing: the selector was wrong, and it never chose the heir.
-            notes = learn_pick(question, pick, self.replica) if choice == pick else []
-        agreed = choice == question.sure_of if question.sure_of else None
-        decision = question.answered(pick, pick if stands or self._shadow else choice)
-        decision = replace(decision, notes=_once(*decision.notes, *notes, *self.replica.faults))
-        situation = replace(situation, turn=question.situation.turn)
-        return self._record(
-            situation, decision, cost, question.in_shadow, agreed, question.sure_of or None, pick
-        )
+            decision = self._by_ratings(situation, question.answered(pick.choice, choice), Reason.OUTCOME)
+        decision = decision.with_notes(*notes, *self.replica.faults)
+        return self.reporter.report(situation, decision, Asked(question, pick.cost, pick.choice, choice))
 
     def guess(self, question: Unsettled) -> Decision:
         """Decide for a team that has no selector."""
-        return self._record(question.situation, question.alone, saved=question.alone.sure)
+        return self.reporter.report(question.situation, question.alone)
 
     def fall_back(self, question: Unsettled, failure: str, cost: Cost) -> Decision | None:
         """Decide although the selector failed, if that takes no guess which the user has not chosen."""
         situation, alone = question.situation, question.alone
         may_guess = self._fallback == BEST_BID and BEST_BID not in situation.turn.members
-        if (may_guess and not situation.turn.conditions.must_ask) or (alone.sure and not self._shadow):
-            decision = replace(alone, notes=(*alone.notes, failure))
+        if (may_guess and not situation.turn.conditions.must_ask) or (alone.sure and not situation.in_shadow):
+            decision = alone.with_notes(failure)
         elif self._fallback in situation.choices:
             decision = situation.decision(self._fallback, Reason.FALLBACK, situation.doubt, failure)
         else:
             return None
-        return self._record(situation, decision, cost)
+        return self.reporter.report(situation, decision, Asked(question, cost))
 
     def count(self, question: Unsettled, cost: Cost) -> Decision:
         """Record a call in which the selector made none of the choices."""
         situation = question.situation
         decision = situation.decision(None, Reason.SELECTOR, "the selector named no single eligible member")
-        return self._record(situation, decision, cost)
+        return self.reporter.report(situation, decision, Asked(question, cost))
 
     def leave_to_host(self, question: Unsettled) -> None:
         if question.situation.turn.messages:
@@ -134,98 +149,76 @@ class Router:
     def expert(self, turn: Turn) -> str | None:
         self.replica.refresh()
         assessment = self.replica.assess(Request.of(turn), turn.members)
-        is_sure = not (self._weigher.doubt(turn, assessment) or self.replica.misses(assessment.leader))
-        return assessment.leader if is_sure else None
+        is_unsure = self.replica.is_paused or assessment.is_suspect or self._weigher.doubt(turn, assessment)
+        return None if is_unsure else assessment.leader
 
-    def briefing(self, turn: Turn, member: str, bid: Bid | None = None) -> tuple[str, list[str]]:
-        """What plugins want `member` shown, and a note for each that failed."""
-        texts, faults = self.plugins.texts(
-            "whoknows_brief", member=member, turn=turn, bid=bid, standing=self.replica
-        )
-        return "\n\n".join(dict.fromkeys(texts)), faults
+    def _pass_on(self, question: Unsettled, declined: Situation, pick: Pick) -> Decision:
+        """The last reply was a decline. As after `!defer`, the conversation ends if too many have."""
+        notes = learn_decline(question.situation, pick, self.replica, self.plugins)
+        may_end = FINISH in question.situation.choices and not (pick.stands or declined.in_shadow)
+        if may_end and (why := stall(declined.turn)):
+            decision = declined.decision(None, Reason.NO_PROGRESS, why)
+        else:
+            decision = declined.decision(pick.choice, Reason.SELECTOR, declined.doubt)
+        decision = decision.with_notes(*notes, *self.replica.faults)
+        return self.reporter.report(declined, decision, Asked(question, pick.cost, pick.choice, pick.choice))
 
-    def _is_audited(self, situation: Situation) -> bool:
+    def _with_lots(self, situation: Situation) -> Situation:
+        """Each belief is now and then set aside: the directory's by an audit, an outcome's by a trial."""
         if self.replica.is_frozen or not (assessment := situation.assessment):
-            return False
-        # By a digest and not by chance, so that a run can be repeated.
+            return situation
         request = situation.turn.request
-        lot = int(digest(next(self.replica.turns), request and request.text)[:8], 16) / 16**8
-        return assessment.needs_audit or lot < _AUDITED + _AUDITED_BY_RISK * assessment.risk
-
-    def _heir(self, situation: Situation, pick: str) -> str | None:
-        """The member to whom `pick` gives way. Only a person can overrule it for one with no tolerance."""
-        overruled = (
-            situation.assessment and not situation.is_special and situation.assessment.overruled.get(pick)
+        audit_lot, trial_lot = self.replica.spending.draw(request.text if request else "")
+        chance = 1 if assessment.is_suspect or assessment.recurs else audit_chance(assessment.risk)
+        return replace(
+            situation,
+            is_audited=audit_lot < chance or trial_lot < assessment.trial_chance,
+            audit_chance=chance + (1 - chance) * assessment.trial_chance,
+            is_trial=trial_lot < (assessment.trial_chance or RETRIED),
         )
+
+    def _heir(self, situation: Situation, pick: str) -> str:
+        """`pick`, or whom it gives way to. Only a person can hand work to one with no tolerance."""
+        if not situation.assessment or situation.is_special:
+            return pick
+        overruled = situation.assessment.overruled.get(pick)
         if overruled and overruled.heir and (overruled.by_person or self._weigher.tolerances[overruled.heir]):
             return overruled.heir
-        return None
+        return pick
 
-    def _record(
-        self,
-        situation: Situation,
-        decision: Decision,
-        cost: Cost | None = None,
-        saved: bool = False,
-        agreed: bool | None = None,
-        alone: str | None = None,
-        pick: str | None = None,
-    ) -> Decision:
-        """`cost` is None if the selector was not asked. On a check, `alone` is whom whoknows had chosen."""
-        turn = situation.turn
-        is_weighed = cost is not None or decision.reason in (Reason.DIRECTORY, Reason.BID)
-        assessment = situation.assessment if is_weighed else None
-        if situation.spent:  # Such a turn has saved no call.
-            cost, saved = situation.spent + (cost or Cost()), False
-        if (alone or decision.member or FINISH) in turn.conditions.needs_model:
-            saved = False
-        conversation, spared = digest(turn.conversation), Estimate()
-        if len(situation.choices) > 1 and not self.replica.is_frozen:
-            if assessment:
-                self.replica.note_turn(assessment, is_unchecked=decision.reason is Reason.DIRECTORY)
-            spared = self.journal.note(
-                conversation,
-                decision,
-                risk=assessment.risk if assessment else None,
-                doubt=assessment.doubt if assessment else None,
-                cost=cost,
-                shadow=self._shadow,
-                saved=saved,
-                agreed=agreed,
-                alone=alone,
-                pick=pick,
-                features=situation.assessment.features if situation.assessment else None,
-            )
-        self.plugins.emit(
-            "decision",
-            {
-                "team": self.team,
-                "conversation": conversation,
-                "member": decision.member,
-                "reason": decision.reason.value,
-                "sure": decision.sure,
-                "asked": cost is not None,
-                "saved": saved,
-                "agreed": agreed,
-                "openedAt": situation.opened_at,
-                "inputTokens": cost.input_tokens if cost else 0,
-                "outputTokens": cost.output_tokens if cost else 0,
-                "seconds": cost.seconds if cost else 0.0,
-                "estimatedTokensSaved": spared.tokens,
-                "estimatedSecondsSaved": spared.seconds,
-            },
-        )
-        won = bid if (bid := situation.decisive_bid) and bid.member == decision.member else None
-        if decision.member and self.plugins.implement("whoknows_brief"):
-            briefing, faults = self.briefing(turn, decision.member, won)
-            decision = replace(decision, briefing=briefing, notes=_once(*decision.notes, *faults))
-        self.plugins.tell("whoknows_decided", decision=decision, turn=turn, bid=won, standing=self.replica)
-        return decision
+    def _by_ratings(self, situation: Situation, decision: Decision, reason: Reason) -> Decision:
+        """`decision`, or one for another member if its own steadily fails such requests."""
+        member, turn, tolerances = decision.member, situation.turn, self._weigher.tolerances
+        if not (member and situation.assessment) or situation.is_trial or situation.is_special:
+            return decision
+        with self.replica.directory() as directory:
+            if not directory.ratings:
+                return decision
+            barred = {member, FINISH, *turn.conditions.needs_model}
+            others = [name for name in situation.choices if name not in barred and tolerances[name]]
+            other = directory.stand_in(situation.assessment, member, others, self.replica.wording(turn))
+        if not other:
+            return decision
+        decision = replace(decision, member=other, reason=reason, replaced=member)
+        return decision.with_notes(f"{member} is rated poorly on like requests, so {other} is tried")
 
     def _progress(self, turn: Turn) -> _Progress:
-        with forks.REGISTRY_LOCK:
+        with self._lock:
             return self._conversations.setdefault(turn.conversation, _Progress())
 
 
-def _once(*notes: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(notes))
+def _if_passed_on(situation: Situation, pick: Pick) -> Situation | None:
+    """The situation after a decline, if the pick bears out that the last reply was one."""
+    declined = situation.if_declined
+    # One who has answered its part of a request may well disown the rest.
+    has_own_part = any(bid.member == pick.choice and is_open_part(bid) for bid in situation.bids)
+    reads_so = pick.says_declined or (situation.is_likely_declined and not has_own_part)
+    if declined and reads_so and pick.choice in declined.choices:
+        return replace(
+            declined,
+            doubt=situation.doubt,
+            notes=situation.notes,
+            opened_at=situation.opened_at,
+            spent=situation.spent,
+        )
+    return None

@@ -1,15 +1,16 @@
 """Gathers all that is known about a turn: who is eligible, what plugins say, and the directory's view."""
 
 import math
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from whoknows.directory.assessment import Assessment
 from whoknows.directory.decision import Bid
 from whoknows.directory.features import Request
 from whoknows.fold.names import FINISH
+from whoknows.fold.prose import words_of
 from whoknows.fold.turn import Form, Turn
 from whoknows.plugins import Plugins
 from whoknows.routing.declines import Suspicion, suspect_decline
@@ -17,28 +18,28 @@ from whoknows.routing.order import Situation, exclusions
 from whoknows.routing.parts import hidden_part, unanswered
 from whoknows.routing.replica import Replica
 from whoknows.routing.scores import Scores
+from whoknows.routing.words import names_threshold, telling_words
 
-# Features hold no numbers, so no evidence can tell on which side of a threshold a request lies.
-_THRESHOLD = re.compile(
-    r"""(?: [$€£¥<>≤≥]=?\ ?\d | \d\ ?(?:[$€£¥]|usd|eur|dollar|euro|or\ (?:more|less|above|below))
-          | \b(?:over|above|under|below|than|exceed\w*|at\ (?:least|most)|up\ to|beyond)\ \d[\d,.]*+
-            (?!\ (?:words|sentences|characters|tokens|lines|paragraphs|years\ of)) )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+
+class Doubt(NamedTuple):
+    """Why the directory's leader is not to be followed."""
+
+    why: str
+    is_risk: bool = False
+    """Whether that is only because the tolerance does not stretch to it."""
 
 
 class Weigher:
-    """It reads the team's replica, and changes nothing."""
+    """It reads what the team knows, and changes nothing."""
 
     def __init__(self, replica: Replica, plugins: Plugins, *, shadow: bool) -> None:
         self._replica, self._plugins, self._shadow = replica, plugins, shadow
         profile = replica.profile
-        self._members = profile.members
-        told = profile.instructions, *(each.description for each in self._members)
-        self._goes_by_amount = any(map(_THRESHOLD.search, told))
-        own = {each.name: each.tolerance for each in self._members if each.tolerance is not None}
-        self.tolerances: Mapping[str, float] = {
-            name: own.get(name, profile.tolerance or 0) for name in (*(m.name for m in self._members), FINISH)
+        self._members, self._telling = profile.members, telling_words(profile.members)
+        self._told = "\n".join([profile.instructions, *(each.description for each in self._members)])
+        self.tolerances: Mapping[str, float] = {FINISH: profile.tolerance or 0} | {
+            each.name: profile.tolerance or 0 if each.tolerance is None else each.tolerance
+            for each in self._members
         }
 
     def rules(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Situation:
@@ -54,11 +55,11 @@ class Weigher:
         if situation.decisive_bid or situation.stop:
             return situation
         doubt = self.doubt(turn := situation.turn, assessment)
-        suspicion = suspect_decline(turn, assessment, self._replica.encoder.name, self._replica.features)
+        suspicion = self._suspicion(turn, assessment)
         if doubt or suspicion or assessment.leader == FINISH:
-            situation = replace(situation, bids=[*situation.bids, *unanswered(turn, self._assess_part(turn))])
+            situation = replace(situation, bids=[*situation.bids, *self._unanswered(turn)])
         if not suspicion:
-            return replace(situation, doubt=doubt)
+            return replace(situation, doubt=doubt.why, is_too_risky=doubt.is_risk) if doubt else situation
         return replace(
             situation,
             doubt=f"{turn.messages[-1].speaker} may have declined the request",
@@ -66,35 +67,54 @@ class Weigher:
             is_likely_declined=suspicion is Suspicion.LIKELY,
         )
 
-    def doubt(self, turn: Turn, assessment: Assessment) -> str | None:
-        """Why the directory's leader is not to be followed, if it is not."""
-        leader = assessment.leader
+    def doubt(self, turn: Turn, assessment: Assessment) -> Doubt | None:
+        leader, tolerance = assessment.leader, self.tolerances[assessment.leader]
         if assessment.doubt:
-            return assessment.doubt
+            return Doubt(assessment.doubt)
         if leader in turn.conditions.needs_model:
-            return f"only the model can act on {leader} here"
-        if (
-            self._goes_by_amount
-            and turn.task
-            and any(map(str.isdigit, turn.task.text))
-            and turn.form is Form.USER
-        ):
+            return Doubt(f"only the model can act on {leader} here")
+        if not tolerance:
+            return Doubt(f"the tolerance for {leader} is 0")
+        if not self._replica.spending.allows(assessment.charge, tolerance, self.tolerances[FINISH]):
+            return Doubt(f"{leader} is only {1 - assessment.risk:.0%} likely", is_risk=True)
+        why = self._doubt_from_words(turn, assessment) if turn.form is Form.USER else None
+        return Doubt(why) if why else None
+
+    def may_be_decline(self, turn: Turn) -> bool:
+        return bool(self._suspicion(turn, self._replica.assess(Request.of(turn), (*turn.members, FINISH))))
+
+    def _suspicion(self, turn: Turn, assessment: Assessment) -> Suspicion:
+        return suspect_decline(turn, assessment, self._replica.encoder.name, self._replica.features)
+
+    def _doubt_from_words(self, turn: Turn, assessment: Assessment) -> str | None:
+        text, leader = self._replica.stripped(Request.of(turn)).whole, assessment.leader
+        has_number = turn.request and any(map(str.isdigit, turn.request.text))
+        if has_number and (names_threshold(self._told) or names_threshold(turn.conditions.prompt)):
             return "the team goes by amounts, which only the selector can compare"
-        if not (tolerance := self.tolerances[leader]):
-            return f"the tolerance for {leader} is 0"
-        if not self._replica.allowance.allows(assessment.risk, tolerance):
-            return f"{leader} is only {assessment.scores[leader]:.0%} likely"
-        return hidden_part(turn, leader, self._assess_part(turn))
+        # To an encoder, "turn off" is much like "turn on". A description tells them apart.
+        rival = assessment.best_described
+        for word in {*words_of(text)} if rival != leader else ():
+            if self._telling.get(word) == rival:
+                with self._replica.directory() as directory:
+                    if not directory.has_had_word(leader, word):
+                        return f"the request has a word of {rival}'s description that is new to {leader}"
+        return hidden_part(text, leader, self._assess_part(turn), whole=turn.whole)
+
+    def _unanswered(self, turn: Turn) -> Iterator[Bid]:
+        task = ""
+        if turn.task and turn.replies:
+            task = self._replica.stripped(Request.of(turn.until(turn.messages.index(turn.task)))).whole
+        return unanswered(turn, task, self._assess_part(turn))
 
     def _assess_part(self, turn: Turn) -> Callable[[str], Assessment]:
-        return lambda part: self._replica.assess(Request.about(part), turn.members)
+        return lambda part: self._replica.assess(Request.about(part), turn.members, turn)
 
     def _if_declined(self, situation: Situation) -> Situation | None:
         reply = situation.turn.messages[-1]
         turn = situation.turn.with_declines({reply.number})
         if not (choices := tuple(name for name in situation.choices if name not in (*turn.refusals, FINISH))):
             return None
-        excluded = dict.fromkeys(turn.refusals, "refused this request") | {**situation.excluded}
+        excluded = dict.fromkeys(turn.refusals, "declined this request") | {**situation.excluded}
         assessment = self._replica.assess(Request.of(turn), choices)
         return replace(
             situation, turn=turn, excluded=excluded, choices=choices, bids=(), assessment=assessment
@@ -106,15 +126,17 @@ class Weigher:
         """Also returns a way to get the directory's view just once, since a bid hook may want it first."""
         if vetoes := dict(self._vetoes(turn)):
             turn = replace(turn, vetoed=frozenset(vetoes))
-        excluded = exclusions(turn, candidates, vetoes, pass_over=not self._shadow)
-        choices = (*(name for name in turn.members if name not in excluded), *[FINISH] * can_finish)
+        in_shadow = self._shadow or self._replica.is_paused
+        excluded = exclusions(turn, candidates, vetoes, pass_over=not in_shadow)
+        choices = tuple(name for name in turn.members if name not in excluded)
+        choices += (FINISH,) if can_finish else ()
         assess = cache(lambda: self._replica.assess(Request.of(turn), choices))
         shown = {"turn": turn, "scores": Scores(choices, assess), "standing": self._replica}
         bids, bid_faults = self._plugins.gather("whoknows_bid", Bid, **shown) if choices else ([], [])
         stops, stop_faults = self._plugins.texts("whoknows_stop", turn=turn) if can_finish else ([], [])
         bids, stop = [bid for bid in bids if _is_sound(bid, turn)], next(iter(stops), None)
         notes = (*bid_faults, *stop_faults)
-        return Situation(turn, self._members, excluded, choices, bids, stop, notes), assess
+        return Situation(turn, self._members, excluded, choices, bids, stop, notes, in_shadow), assess
 
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:
         for name in turn.members if self._plugins.implement("whoknows_veto") else ():

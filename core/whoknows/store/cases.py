@@ -1,14 +1,15 @@
 """Recent decisions with their own features, from which a later correction or rating learns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whoknows.directory.features import Features
+from whoknows.directory.wording import Wording
 from whoknows.fold.names import FINISH
 from whoknows.store.database import Database
 from whoknows.store.encoding import unpack_features
 
-_CASES = """SELECT id, member, turn, conversation, shape, encoder, vectors FROM decisions
-    WHERE team = ? AND shape IS NOT NULL"""
+_CASES = """SELECT id, member, turn, conversation, shape, encoder, vectors, prompt, progress, replaced
+    FROM decisions WHERE team = ? AND shape IS NOT NULL"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,14 @@ class Case:
     conversation: str
     """A digest of its id."""
     features: Features
+    prompt: str = ""
+    """With `progress`, the digests of its conditions."""
+    progress: str = ""
+    replaced: str = ""
+
+    def under(self, wording: Wording) -> Wording:
+        """The team's wording, with this decision's conditions."""
+        return replace(wording, prompt=self.prompt, progress=self.progress)
 
 
 class Cases:
@@ -39,8 +48,14 @@ class Cases:
     def latest(self, count: int) -> list[Case]:
         return self._read("ORDER BY at DESC LIMIT ?", count)
 
-    def _read(self, rest: str, value: object) -> list[Case]:
-        rows = self._database.read(f"{_CASES} {rest}", [self._team, value])
+    def before(self, case: Case) -> list[Case]:
+        """The latest earlier decisions of its conversation, the nearest first."""
+        earlier = "at < (SELECT at FROM decisions WHERE team = ? AND id = ?)"
+        rest = f"AND conversation = ? AND {earlier} ORDER BY at DESC LIMIT 50"
+        return self._read(rest, case.conversation, self._team, case.id)
+
+    def _read(self, rest: str, *values: object) -> list[Case]:
+        rows = self._database.read(f"{_CASES} {rest}", [self._team, *values])
         return [
             Case(
                 identity,
@@ -48,6 +63,7 @@ class Cases:
                 turn,
                 conversation,
                 unpack_features(shape, tag, vectors, self._encoder),
+                *rest_of_row,
             )
-            for identity, member, turn, conversation, shape, tag, vectors in rows
+            for identity, member, turn, conversation, shape, tag, vectors, *rest_of_row in rows
         ]

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from whoknows.directory.assessment import RIVALS, Lesson
+from whoknows.directory.assessment import RIVALS, Forecast, Lesson
 from whoknows.directory.cues import CUES
 from whoknows.directory.features import CONTEXT, WORDS, Features, Vector
 from whoknows.fold.transcript import digest
@@ -36,15 +36,16 @@ def _unpack_shape(shape: str) -> tuple[Form, tuple[str, ...], bool]:
 def pack_lesson(lesson: Lesson | None, encoder: str | None) -> tuple[str | None, bytes | None]:
     if lesson is None:
         return None, None
-    return json.dumps([CUE_SET, encoder, lesson.choices, lesson.sure_of]), _pack(lesson.cues)
+    return json.dumps([CUE_SET, encoder, lesson.choices, lesson.forecast]), _pack(lesson.cues)
 
 
 def unpack_lesson(fields: str, cues: bytes, encoder: str | None) -> Lesson | None:
     """None for a lesson that was made from other cues, or with another encoder."""
     cue_set, tag, *rest = json.loads(fields)
-    return (
-        Lesson(_unpack(cues).reshape(-1, len(CUES)), *rest) if (cue_set, tag) == (CUE_SET, encoder) else None
-    )
+    if (cue_set, tag) != (CUE_SET, encoder):
+        return None
+    choices, forecast = rest
+    return Lesson(_unpack(cues).reshape(-1, len(CUES)), choices, forecast and Forecast(*forecast))
 
 
 def _pack(*vectors: Vector | None) -> bytes:

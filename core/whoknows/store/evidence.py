@@ -1,6 +1,5 @@
 """One team's evidence in a database."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,20 +7,23 @@ from typing import NamedTuple
 from whoknows.directory.features import Features
 from whoknows.directory.table import Record
 from whoknows.directory.wording import Wording
-from whoknows.fold.traces import Entry, Kind, Series
+from whoknows.fold.traces import AGREEING, Entry, Kind, Series
 from whoknows.fold.weights import Clock
-from whoknows.store.database import Database, Transaction
+from whoknows.store.database import Database, Row, Transaction
 from whoknows.store.encoding import pack_features, pack_lesson, unpack_features, unpack_lesson
 from whoknows.store.erasures import erasures_since, record_erasure
 from whoknows.store.pauses import IS_PAUSED
-from whoknows.store.rosters import Profile, add_wording, enrol_if_missing
+from whoknows.store.rosters import Profile, add_wording, enrol_if_missing, wordings_in
 
-_ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place"
+_ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place, needs_model, score"
 _IS_VERDICT = "kind IN ('confirmation', 'rejection')"
-_COUNTS = "picks, verdicts, sequence - picks - verdicts"
-_TOO_OLD = """place < CASE WHEN kind = 'pick' AND left_by = '' THEN CAST(? AS BIGINT)
-    WHEN kind IN ('confirmation', 'rejection') THEN CAST(? AS BIGINT)
-    ELSE CAST(? AS BIGINT) END"""
+_COUNTS = "picks, verdicts, sequence - picks - verdicts - opinions, opinions"
+# As `Entry.series`. The horizon of each series follows, in its order.
+_SERIES = f"""CASE WHEN kind = 'pick' AND left_by = '' THEN {Series.PICKS}
+    WHEN kind IN ('praise', 'complaint') OR (kind = 'confirmation' AND left_by = '{AGREEING}')
+    THEN {Series.OPINIONS}
+    WHEN {_IS_VERDICT} THEN {Series.VERDICTS} ELSE {Series.OTHERS} END"""
+_TOO_OLD = f"place < CASE {_SERIES} {' '.join(f'WHEN {each} THEN CAST(? AS BIGINT)' for each in Series)} END"
 # A request that is met again under another encoder takes the new vector.
 _PUT_REQUEST = """INSERT INTO requests (team, id, conversation, shape, encoder, vectors)
     VALUES (?, ?, ?, ?, ?, ?)
@@ -84,27 +86,16 @@ class EvidenceStore:
         return bool(self._database.read(query, [self._team, self._encoder]))
 
     def records(self, after: Clock, until: Clock) -> list[Record]:
+        if after == until:
+            return []
         rows = self._database.read(
-            f"""SELECT e.{_ENTRY}, e.conversation, shape, encoder, vectors, lesson, cues
+            f"""SELECT e.{_ENTRY}, e.conversation, decision, shape, encoder, vectors, lesson, cues
                 FROM entries e JOIN requests r ON r.team = e.team AND r.id = e.request
                 WHERE e.team = ? AND sequence > ? AND sequence <= ? ORDER BY sequence""",
             [self._team, after.sequence, until.sequence],
         )
-        return [
-            Record(
-                Entry(identity, Kind(kind), *entry),
-                conversation,
-                unpack_features(shape, tag, vectors, self._encoder),
-                lesson and unpack_lesson(lesson, cues, tag if tag == self._encoder else None),
-            )
-            for identity, kind, *entry, conversation, shape, tag, vectors, lesson, cues in rows
-        ]
-
-    def wordings(self) -> list[Wording]:
-        rows = self._database.read(
-            "SELECT instructions, descriptions FROM wordings WHERE team = ?", [self._team]
-        )
-        return [Wording(instructions, json.loads(descriptions)) for instructions, descriptions in rows]
+        wordings = wordings_in(self._database, self._team, after.sequence, until.sequence)
+        return [self._record(row, wordings) for row in rows]
 
     def append(self, learned: Sequence[Learned], profile: Profile) -> None:
         """Give each new entry its place in the sequence, and evict what has then grown too old."""
@@ -114,23 +105,19 @@ class EvidenceStore:
             enrol_if_missing(tx, profile)
             lock = f"UPDATE teams SET epoch = epoch WHERE name = ? RETURNING {_COUNTS}"
             before = clock = Clock(tx.execute(lock, [self._team])[0])
-            add_wording(tx, self._team, profile.wording)
+            wordings = (record.wording or profile.wording for record, _ in learned)
+            for wording in {each.id: each for each in wordings}.values():
+                add_wording(tx, self._team, wording)
             for record, at in learned:
                 if any(each.covers(at, record.conversation, record.entry.member) for each in erasures):
                     self._new_epoch(tx)  # The replica that made it has counted it.
                 elif self._insert(tx, record, at, after := clock.after(record.entry.series)):
                     clock = after
+            picks, verdicts, _, opinions = clock.counts
             tx.execute_many(
-                "UPDATE teams SET sequence = ?, picks = ?, verdicts = ?, opened_at = ? WHERE name = ?",
-                [
-                    (
-                        clock.sequence,
-                        clock.counts[Series.PICKS],
-                        clock.counts[Series.VERDICTS],
-                        tx.now(),
-                        self._team,
-                    )
-                ],
+                "UPDATE teams SET sequence = ?, picks = ?, verdicts = ?, opinions = ?, opened_at = ? "
+                "WHERE name = ?",
+                [(clock.sequence, picks, verdicts, opinions, tx.now(), self._team)],
             )
             if clock.steps != before.steps:
                 self._delete(tx, _TOO_OLD, [*map(clock.horizon, Series)])
@@ -179,6 +166,13 @@ class EvidenceStore:
 
         self._database.write(work)
 
+    def _record(self, row: Row, wordings: Mapping[str, Wording]) -> Record:
+        identity, kind, *fields, conversation, decision, shape, tag, vectors, lesson, cues = row
+        entry = Entry(identity, Kind(kind), *fields)
+        features = unpack_features(shape, tag, vectors, self._encoder)
+        lesson = lesson and unpack_lesson(lesson, cues, tag if tag == self._encoder else None)
+        return Record(entry, conversation, features, lesson, decision, wordings.get(entry.wording))
+
     def _new_epoch(self, tx: Transaction) -> None:
         tx.execute("UPDATE teams SET epoch = epoch + 1 WHERE name = ?", [self._team])
 
@@ -186,11 +180,12 @@ class EvidenceStore:
         entry, (shape, tag, vectors) = record.entry, pack_features(record.features, self._encoder)
         is_new = tx.execute(
             f"INSERT INTO entries (team, {_ENTRY}, conversation, lesson, cues, decision, at) "
-            f"VALUES (?{', ?' * 14}) "
+            f"VALUES (?{', ?' * 16}) "
             "ON CONFLICT DO NOTHING RETURNING 1",
             [
                 *(self._team, entry.id, entry.kind.value, entry.member, entry.by, entry.turn, entry.request),
-                *(entry.wording, clock.sequence, clock.counts[entry.series], record.conversation),
+                *(entry.wording, clock.sequence, clock.counts[entry.series]),
+                *(int(entry.needs_model), entry.score, record.conversation),
                 *pack_lesson(record.lesson, tag),
                 *(record.decision, at),
             ],

@@ -4,10 +4,10 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from whoknows.directory.charges import Charge, Totals
 from whoknows.directory.decision import Cost, Decision
 from whoknows.directory.features import Features
 from whoknows.errors import StoreError
@@ -17,13 +17,13 @@ from whoknows.store.erasures import Erasure, erasures_since
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation
 from whoknows.store.forks import lock_held_across_forks
+from whoknows.store.savings import Savings
 
 _KEPT = 10_000
 _FEATURES_KEPT = 5000  # About 4 kB each.
 _EXCERPTS_KEPT = 500
 _SCORES_KEPT = 5
 _PATIENCE_AT_CLOSE = 2
-_Z = 1.96  # For 95%.
 _OLDER = "team = ? AND at < (SELECT at FROM decisions WHERE team = ? ORDER BY at DESC LIMIT 1 OFFSET ?)"
 _SUMS = """count(*), sum(asked), sum(saved), count(agreed), sum(agreed), sum(saved * asked),
     sum(input_tokens), sum(output_tokens), sum(seconds),
@@ -32,66 +32,35 @@ _PAST_COSTS = """SELECT sum(input_tokens + output_tokens), count(nullif(input_to
     sum(seconds), count(nullif(seconds, 0)) FROM decisions WHERE team = ?"""
 
 
-def interval(part: int, whole: int) -> tuple[float, float]:
-    """Wilson's 95% interval for the share that `part` is of `whole`."""
-    middle = part + _Z**2 / 2
-    reach = _Z * sqrt(part * (whole - part) / whole + _Z**2 / 4)
-    return max(0.0, (middle - reach) / (whole + _Z**2)), min(1.0, (middle + reach) / (whole + _Z**2))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """What is recorded beside a decision."""
 
-
-@dataclass(frozen=True, slots=True)
-class Savings:
-    """Counts over a team's latest 10,000 turns that had more than one choice."""
-
-    turns: int
-    asked: int
-    """Turns put to a selector."""
-    saved: int
-    """Turns settled without one. In shadow mode, the turns that would have been."""
-    checked: int
-    """Sure decisions that were also put to the selector."""
-    agreed: int
-    """How many of those it bore out."""
+    conversation: str
+    """A digest of its id."""
+    risk: float | None = None
+    doubt: str | None = None
+    charge: Charge | None = None
+    cost: Cost | None = None
+    """None if no selector was asked."""
     shadow: bool = False
-    """Whether the latest turn was in shadow mode."""
-    saved_in_shadow: int = 0
-    """How many of `saved` only would have been."""
-    input_tokens: int = 0
-    """What the selector really took. Tokens are counted only where it returned a `Reply`."""
-    output_tokens: int = 0
-    seconds: float = 0.0
-    estimated_tokens_saved: int = 0
-    """`saved` times the mean tokens, in and out, of a turn on which the selector reported them."""
-    estimated_seconds_saved: float = 0.0
-    """`saved` times the selector's mean seconds."""
+    saved: bool = False
+    agreed: bool | None = None
+    """Whether the selector bore out a sure decision."""
+    alone: str | None = None
+    """Whom that decision had chosen."""
+    pick: str | None = None
+    """Whom the selector named."""
+    features: Features | None = None
+    """With these, and the digests of its conditions, the turn can be corrected or rated later."""
+    prompt: str = ""
+    progress: str = ""
 
-    @property
-    def agreement(self) -> float | None:
-        """The share of checks that the selector bore out. None before the first."""
-        return self.agreed / self.checked if self.checked else None
 
-    @property
-    def agreement_interval(self) -> tuple[float, float] | None:
-        """Wilson's 95% interval for `agreement`."""
-        return interval(self.agreed, self.checked) if self.checked else None
-
-    def __str__(self) -> str:
-        would = "would have " * self.shadow
-        parts = [f"{self.saved} of {self.turns} turns {would}needed no selector"]
-        if self.shadow:
-            parts[0] += " (shadow mode)"
-        elif self.saved_in_shadow:
-            parts[0] += f" ({self.saved_in_shadow} of them in shadow mode, where it was still asked)"
-        if bounds := self.agreement_interval:
-            parts.append(
-                f"the selector agreed on {self.agreed} of {self.checked} checks "
-                f"({self.agreement:.1%}, 95% interval {bounds[0]:.1%} to {bounds[1]:.1%})"
-            )
-        if spent := _cost(self.input_tokens + self.output_tokens, self.seconds):
-            parts.append(f"the selector took {spent}")
-        if spared := _cost(self.estimated_tokens_saved, self.estimated_seconds_saved):
-            parts.append(f"an estimated {spared} {'would have been' if self.shadow else 'were'} saved")
-        return "; ".join(parts)
+class Charged(NamedTuple):
+    id: str
+    at: float
+    charge: Charge
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,27 +162,9 @@ class Journal:
         key = "recorder", team, database.read_only
         self._recorder = database.owner.part(key, lambda: _Recorder(database, team))
 
-    def note(
-        self,
-        conversation: str,
-        decision: Decision,
-        *,
-        risk: float | None,
-        doubt: str | None,
-        cost: Cost | None,
-        shadow: bool,
-        saved: bool,
-        agreed: bool | None,
-        alone: str | None = None,
-        pick: str | None = None,
-        features: Features | None = None,
-    ) -> Estimate:
-        """Add a turn, and return what it saved or, in shadow mode, would have. This never waits.
-
-        `cost` is None if no selector was asked. `agreed` says whether it bore out a sure decision, and
-        `alone` whom that decision had chosen. `pick` is whom the selector named. With its
-        `features`, the turn can be corrected or rated later.
-        """
+    def note(self, decision: Decision, report: Report) -> Estimate:
+        """Add a turn, and return what it saved or, in shadow mode, would have. This never waits."""
+        features, cost, agreed = report.features, report.cost, report.agreed
         best = decision.candidates[:_SCORES_KEPT]
         scores = {each.name: None if each.excluded else round(each.score, 3) for each in best}
         turn, spent = decision.turn, cost or Cost()
@@ -223,33 +174,37 @@ class Journal:
             "team": self._team,
             "id": decision.id,
             "at": time.time(),
-            "conversation": conversation,
+            "conversation": report.conversation,
             "turn": turn and turn.id,
             "member": decision.member,
             "reason": decision.reason.value,
             "sure": int(decision.sure),
-            "risk": risk,
-            "doubt": doubt,
+            "risk": report.risk,
+            "doubt": report.doubt,
             "candidates": json.dumps(scores),
             "explanation": Explanation.of(decision, quoting=False).pack(),
             "excerpt": excerpt and excerpt.pack(),
             "asked": int(cost is not None),
-            "saved": int(saved),
+            "saved": int(report.saved),
             "agreed": None if agreed is None else int(agreed),
-            "shadow": int(shadow),
+            "shadow": int(report.shadow),
             "tolerance": self._tolerance,
             "input_tokens": spent.input_tokens,
             "output_tokens": spent.output_tokens,
             "seconds": spent.seconds,
-            "alone": alone,
-            "pick": pick,
+            "alone": report.alone,
+            "pick": report.pick,
             "shape": shape,
             "encoder": encoder,
             "vectors": vectors,
+            "charge": report.charge and json.dumps(report.charge),
+            "prompt": report.prompt,
+            "progress": report.progress,
+            "replaced": decision.replaced,
         }
         self._database.owner.writer.add(self._recorder.write, [row])
         usual = self._recorder.count(spent)
-        return usual if saved else Estimate()
+        return usual if report.saved else Estimate()
 
     def write(self) -> None:
         """Store the team's decisions that wait in this process, now.
@@ -267,22 +222,28 @@ class Journal:
         """Take in what the selector cost before this process knew the team, unless that has been done."""
         self._recorder.read_costs()
 
-    def risks(self, count: int) -> list[float]:
-        """Of the latest turns, oldest first. Those before an import are the ones that it brought."""
-        query = "SELECT imported_at, imported_risks FROM teams WHERE name = ?"
-        [(since, imported)] = self._database.read(query, [self._team]) or [(0.0, "[]")]
-        rows = self._database.read(
-            "SELECT risk FROM decisions WHERE team = ? AND at > ? AND risk IS NOT NULL "
-            "ORDER BY at DESC LIMIT ?",
-            [self._team, since, count],
-        )
-        return [*json.loads(imported), *(risk for (risk,) in reversed(rows))][-count:]
+    def charges(self, since: float = 0) -> list[Charged]:
+        """Of the turns after `since`, oldest first. Those before an import are the ones that it brought."""
+        query = "SELECT imported_at, imported_risks FROM teams WHERE name = ? AND imported_at > ?"
+        [(imported_at, imported)] = self._database.read(query, [self._team, since]) or [(since, "[]")]
+        # Before format 3, an import brought only risks.
+        brought = (Charge(*each) if isinstance(each, list) else Charge(each) for each in json.loads(imported))
+        earlier = [Charged(f"imported {number}", imported_at, each) for number, each in enumerate(brought)]
+        return [*earlier, *self._own_charges(imported_at)][-_KEPT:]
+
+    def turn_number(self) -> int:
+        """A number that each stored turn moves on: their count or, once the oldest are dropped, the time."""
+        query = "SELECT count(*), max(at) FROM decisions WHERE team = ?"
+        [(turns, latest)] = self._database.read(query, [self._team])
+        return int(turns if turns < _KEPT else latest * 1e6)
 
     def savings(self) -> Savings:
         with suppress(StoreError):  # The writer logs it, and tries again.
             self.write()
         [sums] = self._database.read(f"SELECT {_SUMS} FROM decisions WHERE team = ?", [self._team])
-        return _savings(sums, shadow=self.settings()[0])
+        shadow, tolerance = self.settings()
+        disagreement = Totals.of(each.charge for each in self._own_charges(0)).disagreement()
+        return replace(_savings(sums, shadow=shadow), disagreement=disagreement, tolerance=tolerance)
 
     def settings(self) -> tuple[bool, float | None]:
         """Whether the latest turn was in shadow mode, and the tolerance that it had."""
@@ -305,6 +266,13 @@ class Journal:
         query = "SELECT member, count(*) FROM decisions WHERE team = ? AND member IS NOT NULL GROUP BY member"
         return dict(self._database.read(query, [self._team]))
 
+    def _own_charges(self, since: float) -> list[Charged]:
+        query = """SELECT id, at, charge FROM decisions
+            WHERE team = ? AND at > ? AND charge IS NOT NULL ORDER BY at"""
+        rows = self._database.read(query, [self._team, since])
+        charges = json.loads(f"[{','.join(row[2] for row in rows)}]")  # Ten times faster than one by one.
+        return [Charged(row[0], row[1], Charge(*each)) for row, each in zip(rows, charges, strict=True)]
+
 
 def _savings(sums: Row, *, shadow: bool) -> Savings:
     *counts, seconds, mean_tokens, mean_seconds = (float(value or 0) for value in sums)
@@ -314,7 +282,3 @@ def _savings(sums: Row, *, shadow: bool) -> Savings:
         estimated_tokens_saved=round(saved * mean_tokens),
         estimated_seconds_saved=saved * mean_seconds,
     )
-
-
-def _cost(tokens: int, seconds: float) -> str:
-    return " and ".join([f"{tokens:,} tokens"] * bool(tokens) + [f"{seconds:,.1f} s"] * (seconds >= 0.05))

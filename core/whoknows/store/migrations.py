@@ -11,6 +11,7 @@ VERSIONS: list[tuple[str, ...]] = [
     ("evidence_2.sql", "decisions_2.sql", "queue_2.sql", "budgets_2.sql"),
     (
         "store_3.sql",
+        "evidence_3.sql",
         "postgres_3.sql",
         "queue_3.sql",
         "review_3.sql",

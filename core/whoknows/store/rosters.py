@@ -113,8 +113,25 @@ def enrol(tx: Transaction, given: Profile) -> None:
 
 
 def add_wording(tx: Transaction, team: str, wording: Wording) -> None:
-    row = team, wording.id, wording.instructions, json.dumps(wording.descriptions)
-    tx.execute_many("INSERT INTO wordings VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", [row])
+    conditions = wording.prompt, wording.model, wording.progress, json.dumps(wording.withheld)
+    row = team, wording.id, wording.instructions, json.dumps(wording.descriptions), *conditions
+    tx.execute_many("INSERT INTO wordings VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", [row])
+
+
+def wordings_in(database: Database, team: str, after: int, until: int) -> dict[str, Wording]:
+    """By id, those of the entries between two sequences."""
+    rows = database.read(
+        """SELECT id, instructions, descriptions, prompt, model, progress, withheld FROM wordings
+           WHERE team = ? AND id IN
+           (SELECT wording FROM entries WHERE team = ? AND sequence > ? AND sequence <= ?)""",
+        [team, team, after, until],
+    )
+    return {
+        identity: Wording(
+            instructions, json.loads(described), prompt, model, progress, tuple(json.loads(withheld))
+        )
+        for identity, instructions, described, prompt, model, progress, withheld in rows
+    }
 
 
 def _details(member: Member) -> str:

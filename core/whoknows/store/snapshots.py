@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
-from whoknows.directory.risk import RECENT
+from whoknows.directory.charges import Charge
 from whoknows.store.database import Database, Transaction
 from whoknows.store.journal import Journal
 from whoknows.store.rosters import add_team
@@ -22,6 +22,7 @@ class _Team(NamedTuple):
     verdicts: _Count
     settings: str
     profile: str
+    opinions: _Count = 0
 
 
 class _Member(NamedTuple):
@@ -35,6 +36,10 @@ class _Wording(NamedTuple):
     id: str
     instructions: str
     descriptions: str
+    prompt: str = ""
+    model: str = ""
+    progress: str = ""
+    withheld: str = "[]"
 
 
 class _Entry(NamedTuple):
@@ -52,6 +57,8 @@ class _Entry(NamedTuple):
     cues: bytes | None
     decision: str = ""
     at: float | None = None
+    score: _Count = 0
+    needs_model: _Count = 0
 
 
 class _Request(NamedTuple):
@@ -83,7 +90,7 @@ class Snapshot(BaseModel, frozen=True, extra="forbid", ser_json_bytes="base64", 
     requests: list[_Request]
     examples: list[_Examples]
     budgets: list[_Budget]
-    risks: list[float]
+    risks: list[Charge | float]
     """Of the latest turns, which share the tolerance with the next ones."""
 
 
@@ -118,7 +125,9 @@ def take(database: Database, team: str) -> Snapshot | None:
         tables[row[0]].append(row[spans[row[0]]])
     if not tables["teams"]:
         return None
-    return Snapshot.model_validate({**tables, "risks": Journal(database, team).risks(RECENT)})
+    return Snapshot.model_validate(
+        {**tables, "risks": [each.charge for each in Journal(database, team).charges()]}
+    )
 
 
 def restore(tx: Transaction, team: str, snapshot: Snapshot) -> None:

@@ -1,0 +1,46 @@
+"""Where the directory's scores do not hold, however high, because no pick has tested them there.
+
+None of these trades calls for accuracy. Only the ledger does that.
+"""
+
+import numpy as np
+
+from whoknows.directory.outcomes import SOME
+from whoknows.directory.priors import NOBODY
+from whoknows.directory.risk import FEWEST_PICKS, RiskCurve
+from whoknows.directory.search import Search
+
+UNCHECKED = "like requests have not been checked under these conditions"
+_MOST_UNCHECKED = 1 / 3  # of the vote, so that checked evidence outvotes the rest two to one
+_MOST_NEEDING_MODEL = 0.1
+
+
+def find_doubt(search: Search, leader: str, curve: RiskCurve, picks: int) -> str | None:
+    """`picks` is how many the team has had after this form of message."""
+    features = search.features
+    is_old_ground = search.nearest(search.is_unchecked) > search.nearest(search.is_checked) + SOME
+    if is_old_ground or search.unchecked_share > _MOST_UNCHECKED:
+        return UNCHECKED
+    if picks < FEWEST_PICKS:
+        return "too few picks so far"
+    if not search.has_been_picked(leader, features.form):
+        return f"{leader} has not yet been picked on such a turn"
+    if search.vote(NOBODY) > SOME:
+        return "it may be an exception, or belong to nobody"
+    # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
+    if features.is_new_subject(leader) and not curve.covers(search.novelty):
+        return "unlike any request seen before"
+    if _chance_of_needing_model(search, leader) > _MOST_NEEDING_MODEL:
+        return "on like turns the model wrote more than a name"
+    return None
+
+
+def _chance_of_needing_model(search: Search, leader: str) -> float:
+    """The leader's usual share of such picks, moved by those on like requests."""
+    facts, near = search.index.facts, search.near
+    if not facts["needs_model"].any():
+        return 0
+    is_own = search.is_checked & (facts["member"] == search.index.number(leader)) & (facts["pick"] > 0)
+    usual = facts["needs_model"][is_own].sum() / max(is_own.sum(), 1)
+    rows = is_own[near.rows]
+    return float(usual + np.maximum(near.votes[rows], 0) @ (facts["needs_model"][near.rows[rows]] - usual))

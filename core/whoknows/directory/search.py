@@ -1,0 +1,62 @@
+"""The evidence as it stands for one request: what holds under its conditions, and what lies nearest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from whoknows.directory.features import Features
+from whoknows.directory.index import Source
+from whoknows.directory.priors import NOBODY
+from whoknows.directory.table import Table
+from whoknows.directory.validity import Mask
+from whoknows.directory.wording import Wording
+from whoknows.fold.turn import Form
+
+_OUTDATED = 0.1  # the share of its weight that an outdated row keeps, so that one new pick outweighs several
+
+
+class Search:
+    """`before` leaves out the evidence from that sequence on."""
+
+    def __init__(
+        self, table: Table, features: Features, names: Sequence[str], wording: Wording, before: float = np.inf
+    ) -> None:
+        self.features, self.index = features, table.index
+        index, facts = table.index, table.index.facts
+        self.similarity = index.similarity(features)
+        self.descriptions = np.array([table.priors[name][0] for name in names])
+        """The row of each of `names`."""
+        validity = table.wordings.validity(index, wording)
+        self.weight = np.where(validity.is_outdated, np.float32(_OUTDATED), 1) * facts["weight"]
+        self.weight = (self.weight * (facts["sequence"] < before)).astype(np.float32)
+        self.is_unchecked = (self.weight != 0) & validity.is_unchecked
+        self.is_checked = (facts["source"] >= Source.TRACE) & (self.weight != 0) & ~validity.is_unchecked
+
+        is_eligible = np.bincount(facts["member"][self.descriptions], minlength=len(index.members)) > 0
+        objects = facts["is_outcome"] & ~validity.is_outdated & is_eligible[facts["member"]]
+        say = np.where(objects, np.abs(self.weight), self.weight)
+        exception = max(table.priors[NOBODY], key=self.similarity.__getitem__)
+        self.near = index.near_request(features, self.similarity, say, also=exception)
+        self.in_favour = self.near.only(self.weight[self.near.rows] > 0)
+        self.outcomes_near = self.near.only(~(validity.is_outdated & facts["is_outcome"])[self.near.rows])
+        """Without the outcomes that no longer hold."""
+        self.votes = np.bincount(
+            facts["member"][self.in_favour.rows], self.in_favour.votes, len(index.members)
+        )
+        self.novelty = self.near.only(is_eligible[facts["member"][self.near.rows]]).novelty
+        """How unlike the evidence of the eligible members the request is."""
+        self.unchecked_share = table.wordings.unchecked_share(index, self.near, validity, names)
+        self.has_conditions = bool(wording.prompt or wording.progress)
+
+    def vote(self, member: str) -> float:
+        return float(self.votes[self.index.number(member)])
+
+    def nearest(self, rows: Mask) -> float:
+        return float(self.similarity.max(initial=0, where=rows))
+
+    def has_been_picked(self, member: str, form: Form | None = None) -> bool:
+        """Under these conditions, and after a message of that form."""
+        facts = self.index.facts
+        is_own = self.is_checked & (self.weight > 0) & (facts["member"] == self.index.number(member))
+        is_own &= (facts["pick"] > 0) | (facts["source"] == Source.VERDICT)
+        return bool((is_own if form is None else is_own & (facts["form"] == form)).any())

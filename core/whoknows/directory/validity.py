@@ -1,0 +1,101 @@
+"""Which evidence holds on a turn: that which was made under the same conditions, with no change since."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whoknows.directory.index import Index, Neighbours, Source
+from whoknows.directory.wording import Wording
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True)
+class Validity:
+    """For each row of the index."""
+
+    is_outdated: Mask
+    """It may still propose a member, but overrules nobody."""
+    is_unchecked: Mask
+    """It cannot make a turn sure. An outcome from another point of a conversation is only this."""
+
+
+class Wordings:
+    """Numbers each wording, so that a row can say under which it was made."""
+
+    def __init__(self, own: Wording) -> None:
+        self.own = own
+        self._numbers: dict[str, int] = {}
+        self._wordings: list[Wording] = []
+        self._codes = {"": 0}
+        self._parts = np.zeros(
+            0, [("is_reworded", "?"), ("prompt", "i4"), ("model", "i4"), ("progress", "i4")]
+        )
+        self._first_model = 0
+        self._changes: dict[str, int] = {}
+        """The sequence of each member's last change."""
+        self.add([own])
+
+    def add(self, wordings: Iterable[Wording]) -> None:
+        new = {each.id: each for each in wordings if each.id not in self._numbers}
+        for each in new.values():
+            self._numbers[each.id] = len(self._wordings)
+            self._wordings.append(each)
+        parts = [
+            (self.own.is_reworded_since(each), *map(self._code, (each.prompt, each.model, each.progress)))
+            for each in new.values()
+        ]
+        self._parts = np.append(self._parts, np.array(parts, self._parts.dtype)) if new else self._parts
+
+    def number(self, wording: str) -> int:
+        """An entry from before format 2 has no wording, and takes the team's own."""
+        return self._numbers.get(wording, 0)
+
+    def named(self, wording: str) -> Wording:
+        return self._wordings[self.number(wording)]
+
+    def note_pick(self, wording: str) -> None:
+        """Picks that name no model, as `teach` makes them, count as those of the first that is named."""
+        self._first_model = self._first_model or int(self._parts["model"][self.number(wording)])
+
+    def note_change(self, member: str, sequence: int) -> None:
+        self._changes[member] = sequence
+
+    def validity(self, index: Index, now: Wording) -> Validity:
+        facts, parts = index.facts, self._parts
+        other_prompt = parts["prompt"] != self._codes.get(now.prompt, -1)
+        other_progress = parts["progress"] != self._codes.get(now.progress, -1)
+        models = np.where(parts["model"] == 0, self._first_model, parts["model"])
+        other_model = (models != 0) & (models != self._codes.get(now.model, -1)) & bool(now.model)
+        for_declines = parts["is_reworded"] | other_prompt
+        for_picks = for_declines | other_progress | other_model
+        if not for_picks.any() and not self._changes:
+            return Validity(none := np.zeros(len(facts), bool), none)
+
+        wording = facts["wording"]
+        changed_at = np.array([self._changes.get(name, 0) for name in index.members])
+        is_old = np.where(facts["is_outcome"], for_declines[wording], for_picks[wording])
+        is_old |= facts["sequence"] < changed_at[facts["member"]]
+        is_outdated = is_old & (facts["source"] == Source.TRACE)
+        is_elsewhere = (other_prompt | other_progress)[wording] & (facts["source"] >= Source.TRACE)
+        return Validity(is_outdated, is_outdated | is_elsewhere)
+
+    def unchecked_share(
+        self, index: Index, near: Neighbours, validity: Validity, on_offer: Collection[str]
+    ) -> float:
+        """The share of the evidence's vote that is unchecked, or was cast without one of today's choices."""
+        facts, votes = index.facts[near.rows], np.maximum(near.votes, 0)
+        votes = np.where(facts["source"] >= Source.TRACE, votes, 0)
+        is_unchecked = validity.is_unchecked[near.rows]
+        without: Counter[str] = Counter()
+        by_wording = np.bincount(facts["wording"], votes * ~is_unchecked)
+        for number in np.flatnonzero(by_wording).tolist():
+            for name in self._wordings[number].withheld:
+                without[name] += by_wording[number] if name in on_offer else 0
+        return float((votes[is_unchecked].sum() + max(without.values(), default=0)) / (votes.sum() + 1e-9))
+
+    def _code(self, text: str) -> int:
+        return self._codes.setdefault(text, len(self._codes))

@@ -1,0 +1,30 @@
+"""What the words of a user's request say that its features cannot. Each only raises a doubt."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+
+from whoknows.directory.priors import own_texts
+from whoknows.fold.prose import words_of
+from whoknows.members import Member
+
+_THRESHOLD = re.compile(
+    r"""(?: [$€£¥<>≤≥]=?\ ?\d | \d\ ?(?:[$€£¥]|usd|eur|dollar|euro|or\ (?:more|less|above|below))
+          | \b(?:over|above|under|below|than|exceed\w*|at\ (?:least|most)|up\ to|beyond)\ \d[\d,.]*+
+            (?!\ (?:words|sentences|characters|tokens|lines|paragraphs|years\ of)) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+@lru_cache(maxsize=256)
+def names_threshold(told: str) -> bool:
+    """Features hold no numbers, so no evidence can tell on which side of a threshold a request lies."""
+    return bool(_THRESHOLD.search(told))
+
+
+@lru_cache(maxsize=64)
+def telling_words(members: tuple[Member, ...]) -> dict[str, str]:
+    """The words that only one member's name and description have, each with that member."""
+    words = {member.name: set(words_of(own_texts(member, ())[0])) for member in members}
+    counts = Counter(word for own in words.values() for word in own)
+    return {word: name for name, own in words.items() for word in own if counts[word] == 1}
