@@ -24,6 +24,7 @@ def learn(store):
                 request = [{"role": "user", "content": text.format(number)}]
                 team.teach(request, member, conversation=f"{member}{number}")
         team.route(request)
+        team.forget(conversation="one that left nothing")
         return {"turns": team.savings().turns}
 
 

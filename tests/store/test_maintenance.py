@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 import threading
 import zipfile
 from contextlib import closing
@@ -181,7 +180,9 @@ def test_a_bad_file_is_refused_with_its_cause_and_makes_no_store():
     for length in (0, 2, len(whole) // 2, len(whole) - 1):
         Path("cut.zip").write_bytes(whole[:length])
         assert "is cut short" in refusal("cut.zip")
-    assert "version 2" in refusal(rewritten("whoknows.json", lambda part: part | {"version": 2, "teams": 0}))
+    assert "version 99" in refusal(
+        rewritten("whoknows.json", lambda part: part | {"version": 99, "teams": 0})
+    )
     assert "damaged. At entries.0" in refusal(
         rewritten("teams/0.json", lambda part: part | {"entries": [[]]})
     )
@@ -242,14 +243,21 @@ def test_an_export_overwrites_only_an_export_and_only_when_told():
     assert {path.name for path in Path().iterdir() if "source.db" not in path.name} == {"teams.zip"}
 
 
-def test_teams_move_out_of_the_last_releases_store_without_changing_it():
-    fixture = Path(__file__).parent / "fixtures" / "version1.db"
-    shutil.copy(fixture, "old.db")
-    moved = export_teams("old.zip", "old.db")
-    assert Path("old.db").read_bytes() == fixture.read_bytes()
+def test_teams_move_out_of_a_store_of_any_format_without_changing_it(old_store):
+    store, _ = old_store
+    before = Path("store.db").read_bytes()
+    moved = export_teams("old.zip", store)
+    assert Path("store.db").read_bytes() == before
     assert import_teams("old.zip", "new.db") == moved and moved[0].entries
-    with Team.reopen(moved[0].name, "old.db") as old, Team.reopen(moved[0].name, "new.db") as new:
+    with Team.reopen("support", store) as old, Team.reopen("support", "new.db") as new:
         assert new.lines() == old.lines()
+
+
+def test_an_export_of_the_first_version_is_imported(store):
+    import_teams(Path(__file__).parent / "fixtures" / "export1.zip", store)
+    with Team.reopen("support", store) as imported:
+        assert imported.lines() == [f"{name}: A colleague (4 picks)" for name in ("ledger", "forge")]
+        assert imported.route([user("Refund invoice 99")]).member == "ledger"
 
 
 def test_pruning_lists_unused_teams_and_erases_them_only_when_confirmed(store):

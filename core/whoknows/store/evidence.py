@@ -101,7 +101,7 @@ class EvidenceStore:
         """Give each new entry its place in the sequence, and evict what has then grown too old."""
 
         def work(tx: Transaction) -> None:
-            erasures = erasures_since(tx, self._team, min(each.at for each in learned))
+            erasures = erasures_since(tx, self._team, min((each.at for each in learned), default=0))
             enrol_if_missing(tx, profile)
             lock = f"UPDATE teams SET epoch = epoch WHERE name = ? RETURNING {_COUNTS}"
             before = clock = Clock(tx.execute(lock, [self._team])[0])

@@ -28,7 +28,7 @@ from whoknows.store.snapshots import Snapshot, restore, take
 
 File = str | os.PathLike[str]
 
-VERSION = 1
+VERSION = 2
 """Goes up with any change to `Snapshot`, or to the meaning of a column in it."""
 _MANIFEST = "whoknows.json"
 _ZIP = b"PK\x03\x04"

@@ -9,14 +9,7 @@ from whoknows.errors import StoreError
 VERSIONS: list[tuple[str, ...]] = [
     ("evidence.sql", "queue.sql", "sqlite_only.sql"),
     ("evidence_2.sql", "decisions_2.sql", "queue_2.sql", "budgets_2.sql"),
-    (
-        "store_3.sql",
-        "evidence_3.sql",
-        "postgres_3.sql",
-        "queue_3.sql",
-        "review_3.sql",
-        # One script a line.
-    ),
+    ("store_3.sql", "evidence_3.sql", "postgres_3.sql", "queue_3.sql", "review_3.sql"),
 ]
 SCRIPTS = files("whoknows.store") / "schema"
 DIALECTS = ("sqlite", "postgres")
