@@ -5,7 +5,18 @@ from importlib import import_module
 
 import typer
 
-COMMANDS = ["streams", "compare", "evidence", "warm-up", "encoders", "nobody", "change", "speed", "picture"]
+COMMANDS = [
+    "streams",
+    "compare",
+    "evidence",
+    "review",
+    "warm-up",
+    "encoders",
+    "nobody",
+    "change",
+    "speed",
+    "picture",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.routing", description=__doc__)
 parser.add_argument("command", choices=COMMANDS)

@@ -90,6 +90,9 @@ class Peer(Stock, ABC):
     def correct(self, member: str) -> None:
         self._settled_on = member
 
+    def rate(self, is_good: bool) -> None:
+        """It has no use for a thumb."""
+
 
 class Tracer(Peer):
     """Trains a classifier on what it was told, and acts where that should agree with `target` of it."""

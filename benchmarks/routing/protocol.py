@@ -15,6 +15,7 @@ from whoknows.adapting import FINISH
 
 from .data import Conversation, Message, Roster, Texts, said
 
+_MISRATED = 0.1  # the share of thumbs that are the wrong way round
 _DENIED = 0.05  # the share of requests that get a "no", where replies are routed
 
 
@@ -33,6 +34,8 @@ class Conditions:
     """Sets which requests are corrected, declined or denied, and in which words."""
     replies: Texts = field(default_factory=dict, repr=False)
     """The words of "declines", "denials" and "answers"."""
+    ratings: float = 0.0
+    """The share of turns that a user gives a thumb up or down."""
 
 
 class Selector:
@@ -64,6 +67,9 @@ class Router(Protocol):
 
     def correct(self, member: str) -> None:
         """Hear from a person that the latest pick should have been `member`."""
+
+    def rate(self, is_good: bool) -> None:
+        """Hear a user's thumb for the latest pick."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +116,7 @@ class _Loop:
     def __init__(self, router: Router, under: Conditions) -> None:
         self._router, self._under, self._selector = router, under, Selector(under.noise)
         self._lots, self._words = Random(under.seed), Random(under.seed + 1)
+        self._thumbs = Random(under.seed + 2)
 
     def converse(self, conversation: Conversation) -> Iterator[Outcome]:
         transcript: list[Message] = []
@@ -133,6 +140,8 @@ class _Loop:
         right, first_calls = member in able, selector.calls
         if not right and lot < under.corrections:
             self._router.correct(owner)
+        if self._thumbs.random() < under.ratings:
+            self._router.rate(right != (self._thumbs.random() < _MISRATED))
 
         spoken, kind, heir = [], "", None
 

@@ -38,6 +38,9 @@ class WhoKnows:
     def correct(self, member: str) -> None:
         self.team.feedback(self._latest, False, instead=member)
 
+    def rate(self, is_good: bool) -> None:
+        self.team.rate(self._latest, float(is_good))
+
     def open(self, members: Roster) -> None:
         if members != self._members:
             self._open_team.close()
@@ -66,6 +69,9 @@ class Stock:
         return None if (heir := ask(_least_prompt(conversation, transcript))) == FINISH else heir
 
     def correct(self, member: str) -> None:
+        pass
+
+    def rate(self, is_good: bool) -> None:
         pass
 
     def __enter__(self) -> Self:

@@ -68,7 +68,7 @@ def test_shadow_mode_and_what_to_fix_next(page, visit, make_team, store):
         route(team, *HANDOFF, pick=pick)
     visit(store)
     reads(page, "#savings", r"would have been saved.*Not ready.*1 of the last 4 turns.*tolerance is 3%")
-    reads(page, "#savings", r"Tokens, estimated300.*2 of 3 checks95% interval")
+    reads(page, "#savings", r"Tokens, estimated300.*Tolerance 3%.*2 of 3 checks agreed")
     reads(page, "#confusions", "boss and forge: 1 overruled")
     page.locator("tbody").get_by_text("ledger").click()
     reads(

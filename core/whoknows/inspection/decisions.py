@@ -15,13 +15,12 @@ from whoknows.store.database import Database, Row
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation, PastCandidate, PastClue
 
-OUTRANKING = {
+_OUTRANKING = {
     Reason.HANDOFF: "a hand-off gave this turn, and the directory has no say in those",
     Reason.TOOL: "a tool call goes to the member who executes it",
     Reason.RULE: "a plugin's rule decided this turn, and the directory has no say in those",
     Reason.NO_PROGRESS: "a conversation that is going nowhere is ended, whatever the directory says",
 }
-"""Why no correction can change a turn that was settled for one of these reasons."""
 
 _PAST = """SELECT id, at, member, reason, sure, agreed, doubt, candidates, excerpt, conversation, shadow,
     explanation, input_tokens + output_tokens, seconds, turn, shape IS NOT NULL
@@ -70,11 +69,17 @@ class PastDecision:
     """Whether the store still has its features, without which it cannot be corrected."""
 
     @property
+    def obstacle(self) -> str | None:
+        """Why no correction could change such a turn."""
+        caveat = self.explanation.caveat
+        return _OUTRANKING.get(self.reason) or (caveat and f"{caveat}, so the selector's pick stands")
+
+    @property
     def is_open_to_review(self) -> bool:
         """Whether a person can tell what it was about, and their verdict is new and can take hold."""
         is_judged = self.outcome is not None and self.outcome.kind != "declined"
         is_legible = self.excerpt is not None and any(each.text.strip() for each in self.excerpt.messages)
-        return is_legible and self.can_teach and not is_judged and self.reason not in OUTRANKING
+        return is_legible and self.can_teach and not is_judged and not self.obstacle
 
 
 class Origin(NamedTuple):

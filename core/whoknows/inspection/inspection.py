@@ -1,7 +1,6 @@
 """Reads a store that other processes are using."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from cachetools import LRUCache
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
 from whoknows.inspection.corrections import Effect, compare
-from whoknows.inspection.decisions import OUTRANKING, Decisions, Origin, PastDecision, Summary
+from whoknows.inspection.decisions import Decisions, Origin, PastDecision, Summary
 from whoknows.inspection.findings import (
     Confusion,
     Mistake,
@@ -36,7 +35,6 @@ from whoknows.routing.replica import Replica
 from whoknows.store import pauses, rosters
 from whoknows.store.cases import Case, Cases
 from whoknows.store.database import open_database
-from whoknows.store.evidence import Learned
 from whoknows.store.journal import Journal, Period
 from whoknows.store.rosters import Profile
 from whoknows.store.savings import Savings
@@ -217,8 +215,8 @@ class Inspection:
         """What `correct` would do to routing. Nothing is changed, and the errors are the same."""
         case, names = self._open_case(team, decision_id, instead), self._names(team)
         [past] = self.find_decisions(team, [case.id])
-        if obstacle := OUTRANKING.get(past.reason):
-            return Effect(0, 0, obstacle)
+        if past.obstacle:
+            return Effect(0, 0, past.obstacle)
         replica = self._replica(team)
         replica.refresh(_PATIENCE)
         after = replica.supposing(verdicts(case, instead, replica.profile.wording))
@@ -236,9 +234,7 @@ class Inspection:
         """
         with self._judging:
             case, replica = self._open_case(team, decision_id, instead), self._replica(team)
-            records = verdicts(case, instead or case.member, replica.profile.wording)
-            learned = [Learned(record, time.time()) for record in records]
-            replica.change(lambda store: store.append(learned, replica.profile), load=False)
+            replica.write_records(verdicts(case, instead or case.member, replica.profile.wording))
 
     def corrections(self, team: str) -> list[Correction]:
         """All that people have corrected or confirmed and not withdrawn, by any means. The latest first."""
@@ -254,7 +250,7 @@ class Inspection:
             team, [decision_id]
         ):
             raise UsageError("The store has neither that decision nor a correction of it.")
-        self._replica(team).change(lambda store: store.withdraw(decision_id), load=False)
+        self._replica(team).withdraw(decision_id)
 
     def pause(self, team: str | None = None) -> None:
         """Have a team follow its own router in every process. With none, all do, even those made later."""

@@ -23,7 +23,7 @@ _FILLER = frozenset(
 )
 _AGAINST = frozenset({Kind.REJECTION, Kind.DEFERRAL})
 _FOR = frozenset({Kind.PICK, Kind.CONFIRMATION, Kind.DEPOSIT, Kind.CITATION})
-_NOT_ABOUT_A_REQUEST = frozenset({Kind.CHANGE, Kind.DEFERRING_REPLY})
+_NOT_ABOUT_A_REQUEST = frozenset({Kind.ANSWER, Kind.CHANGE, Kind.DEFERRING_REPLY})
 _KINDS = {"confirmed": Kind.CONFIRMATION, "corrected": Kind.REJECTION, "declined": Kind.DEFERRAL}
 
 

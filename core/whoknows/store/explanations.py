@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from whoknows.directory.assessment import Clue
 from whoknows.directory.decision import Candidate, Decision, Reason
 from whoknows.fold.transcript import clip
+from whoknows.fold.turn import Form
 
 _CANDIDATES = 12
 _CHARACTERS = 300
@@ -48,6 +49,8 @@ class Explanation:
     others: int
     """How many members are left out."""
     notes: tuple[str, ...]
+    caveat: str | None = None
+    """Why the selector's pick stands on such a turn, whatever has been learned."""
 
     @classmethod
     def of(cls, decision: Decision, *, quoting: bool) -> Self:
@@ -75,11 +78,12 @@ class Explanation:
             tuple(map(past, kept)),
             len(decision.candidates) - len(kept),
             tuple(clip(note, _CHARACTERS) for note in notes),
+            _caveat(decision, bids),
         )
 
     @classmethod
     def unpack(cls, packed: str) -> Self:
-        notes, others, candidates = json.loads(packed)
+        notes, others, candidates, *caveat = json.loads(packed)
         return cls(
             tuple(
                 PastCandidate(name, score, excluded, tuple(starmap(PastClue, evidence)), tuple(bids))
@@ -87,6 +91,7 @@ class Explanation:
             ),
             others,
             tuple(notes),
+            *caveat,
         )
 
     @staticmethod
@@ -96,7 +101,14 @@ class Explanation:
         return notes
 
     def pack(self) -> str:
-        return json.dumps([self.notes, self.others, self.candidates], separators=(",", ":"))
+        return json.dumps([self.notes, self.others, self.candidates, self.caveat], separators=(",", ":"))
+
+
+def _caveat(decision: Decision, bids: set[str]) -> str | None:
+    if not decision.turn:
+        return None
+    names_member = "addressed" in bids and decision.turn.form is Form.USER
+    return decision.turn.caveat or ("the user named a member" if names_member else None)
 
 
 def _telling(decision: Decision) -> list[Candidate]:

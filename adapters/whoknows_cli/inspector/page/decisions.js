@@ -13,7 +13,7 @@ const REASONS = {
   directory: "The directory was sure, so no selector was needed.",
   selector: "The directory was unsure, so the selector chose.",
   outcome:
-    "The selector chose another member, but corrections or declines on similar requests name this one.",
+    "The selector chose another member, but corrections, declines or ratings on similar requests name this one.",
   audit: "whoknows was sure, and asked the selector all the same. The selector's choice stands.",
   handoff: "The last message handed over to this member.",
   tool: "A tool call goes to the member who executes it.",
@@ -73,7 +73,7 @@ export function drawOpen(decision, { members }, at, state) {
   const { reason, agreed, doubt, excerpt, explanation, outcome, tokens, seconds, conversation } = decision;
   const cost = [tokens && count(tokens, "token"), seconds && duration(seconds)].filter(Boolean).join(", ");
   const whole = link(address.view("decisions", { text: conversation }), "All its decisions");
-  const shadow = decision.shadow && " This was in shadow mode.";
+  const shadow = decision.shadow && " The team was paused, or in shadow mode.";
   return {
     heading: [quoted(decision.member ?? FINISH), badge(reason)],
     body: [

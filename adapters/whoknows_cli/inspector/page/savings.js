@@ -1,4 +1,4 @@
-// Selector calls saved over time, how often the selector bore out a sure decision, and shadow mode's verdict.
+// Selector calls saved over time, how often that differed from the selector, and shadow mode's verdict.
 
 import * as address from "./address.js";
 import { code, count, duration, empty, finePercent, h, link, note, percent, section, time } from "./dom.js";
@@ -26,7 +26,7 @@ export function drawSavings({ savings, periods, trial }) {
     share("Lately", sum("saved"), sum("turns")),
     share("Overall", saved, turns),
     ...estimates(savings),
-    agreement(savings),
+    difference(savings),
   ];
   return section(
     "savings",
@@ -66,14 +66,18 @@ function estimates({
 
 const between = ([low, high]) => `${finePercent(low)} to ${finePercent(high)}`;
 
-function agreement({ agreed, checked, interval }) {
-  if (!checked) return figure("Selector agreed", "–", "No checks yet");
-  const basis = `${agreed.toLocaleString()} of ${count(checked, "check")}`;
-  return figure("Selector agreed", percent(agreed / checked), [
-    basis,
-    h("br"),
-    `95% interval ${between(interval)}`,
-  ]);
+/** What the tolerance bounds, beside the tolerance. */
+function difference({ disagreement, tolerance, agreed, checked, shadow }) {
+  const lines = [
+    tolerance !== null && `Tolerance ${finePercent(tolerance)}`,
+    disagreement && `95% interval ${between([disagreement.low, disagreement.high])}`,
+    checked ? `${agreed.toLocaleString()} of ${count(checked, "check")} agreed` : "No checks yet",
+  ];
+  return figure(
+    shadow ? "Would have differed" : "Differed from the selector",
+    disagreement ? finePercent(disagreement.share) : "–",
+    lines.filter(Boolean).map((line, place) => [place && h("br"), line]),
+  );
 }
 
 function verdict({ turns, disagreed, interval, tolerance, verdict }) {
