@@ -1,10 +1,9 @@
 import shutil
-from random import Random
 
 import pytest
 
 from langgraph_host.stage import DESCRIPTIONS, REQUESTS, Stage
-from whoknows import Team
+from whoknows import Conditions, Team
 
 
 @pytest.fixture
@@ -16,13 +15,13 @@ def stage(model_server):
 def learned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("learned")
     with Team(DESCRIPTIONS, name="office", store=folder / "team.db") as team:
-        for number in range(60):
-            chat = []
-            for name, request in Random(number).sample(sorted(REQUESTS.items()), 3):
-                chat.append({"id": f"{name} {number}", "role": "user", "content": request.format(number)})
+        for number in range(30):
+            for name, request in REQUESTS.items():
+                chat = [{"id": f"{name} {number}", "role": "user", "content": request.format(number)}]
                 team.route(chat, can_finish=True, selector=lambda _, name=name: name)
                 chat.append({"role": "assistant", "name": name, "content": f"{name} is done."})
-                team.route(chat, can_finish=True, selector=lambda _: "FINISH")
+                answered = Conditions(done=frozenset({name}))
+                team.route(chat, can_finish=True, conditions=answered, selector=lambda _: "FINISH")
     return folder
 
 

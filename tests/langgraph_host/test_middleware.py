@@ -102,6 +102,14 @@ def test_a_subagent_that_declines_is_passed_over_although_the_lead_would_pick_it
     assert not stage.calls("forge")
 
 
+def test_a_correction_from_a_result_holds_under_the_leads_prompt(stage, tools):
+    routing = RoutingMiddleware(tools)
+    lead = create_agent(stage.boss(), tools, system_prompt="Be brief.", middleware=[routing])
+    [decision] = routing.decisions(lead.invoke(user("Refund invoice 7")))
+    routing.team.feedback(decision, right=False, instead="forge")
+    assert routing.decisions(lead.invoke(user("Refund invoice 8")))[0].member == "forge"
+
+
 def test_one_tool_may_serve_several_subagents(stage, warm):
     @tool
     def assign(agent: Literal["ledger", "forge", "quill"], description: str) -> str:
