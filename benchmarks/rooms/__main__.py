@@ -27,15 +27,15 @@ class Kind:
 
 
 KINDS = {
-    "hidden-5": Kind(Setting(5, hidden=True), {_COLD: 1000, _WARM: 600, **dict.fromkeys(_ADDED[:3], 300)}),
-    "uniform-5": Kind(Setting(5, hidden=False), {_COLD: 1500, _WARM: 600, **dict.fromkeys(_ADDED, 300)}),
-    "hidden-12": Kind(Setting(12, hidden=True), {_COLD: 250, _WARM: 250}),
-    "hidden-30": Kind(Setting(30, hidden=True), {_COLD: 120, _WARM: 120}),
-    "uniform-12": Kind(Setting(12, hidden=False), {_COLD: 200}),
+    "hidden-5": Kind(Setting(5, hidden=True), {_COLD: 600, _WARM: 400, **dict.fromkeys(_ADDED[:3], 200)}),
+    "uniform-5": Kind(Setting(5, hidden=False), {_COLD: 800, _WARM: 400, **dict.fromkeys(_ADDED, 200)}),
+    "hidden-12": Kind(Setting(12, hidden=True), {_COLD: 150, _WARM: 150}),
+    "hidden-30": Kind(Setting(30, hidden=True), {_COLD: 80, _WARM: 80}),
+    "uniform-12": Kind(Setting(12, hidden=False), {_COLD: 150}),
     "overlooked-12": Kind(
-        Setting(12, hidden=True, overlooked=True), {"rules": 300, "room(survey=False), cold": 300}
+        Setting(12, hidden=True, overlooked=True), {"rules": 150, "room(survey=False), cold": 150}
     ),
-    "elsewhere-5": Kind(Setting(5, hidden=True, elsewhere=True), {"rules + Referral": 150}),
+    "elsewhere-5": Kind(Setting(5, hidden=True, elsewhere=True), {"rules + Referral": 100}),
 }
 
 
