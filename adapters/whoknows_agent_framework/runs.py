@@ -4,7 +4,6 @@ The agent gets its briefing, as instructions that no history keeps, and some inp
 of the decision, and its messages get the tools that succeeded, which the orchestrator would hide.
 """
 
-import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -21,14 +20,14 @@ from agent_framework import (
 )
 
 from whoknows import Decision
-from whoknows.adapting import DECISION_KEY, Briefings, tools_done
+from whoknows.adapting import DECISION_KEY, Briefings, lock_held_across_forks, tools_done
 
 Output = TypeVar("Output", AgentResponse[Any], AgentResponseUpdate)
 
 _GO_ON = "Please continue."
 _DONE_KEY = "whoknows_done"
 
-_lock = threading.Lock()
+_lock = lock_held_across_forks()
 
 
 def prepare(agent: object, decision: Decision, conversation: Sequence[Message]) -> None:

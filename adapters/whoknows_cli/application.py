@@ -5,11 +5,10 @@ import typer
 from whoknows_cli.commands import queue
 from whoknows_cli.commands.check import check
 from whoknows_cli.commands.directory import directory
-from whoknows_cli.commands.fetch_encoder import fetch_encoder
-from whoknows_cli.commands.hook import hook
+from whoknows_cli.commands.encoder import fetch_encoder
 from whoknows_cli.commands.inspect import inspect
 from whoknows_cli.commands.maintenance import export, import_, prune
-from whoknows_cli.commands.mcp import mcp
+from whoknows_cli.commands.mcp import hook, mcp
 from whoknows_cli.commands.production import corrections, forget, pause, resume
 from whoknows_cli.commands.replay import replay
 from whoknows_cli.commands.warm_up import warm_up

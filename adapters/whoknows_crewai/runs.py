@@ -1,6 +1,5 @@
 """Each run of a manager's task as a routing call, read alike for `manager` and for `watch`."""
 
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -14,7 +13,7 @@ from crewai.utilities.i18n import get_i18n
 from crewai.utilities.llm_utils import create_llm
 
 from whoknows import Reply
-from whoknows.adapting import FINISH, Call, Driver, Pick, tools_done
+from whoknows.adapting import FINISH, Call, Driver, Pick, lock_held_across_forks, tools_done
 from whoknows.delegation import Arguments
 from whoknows_crewai.coworkers import name_of, turn_of
 
@@ -53,7 +52,7 @@ class Runs:
 
     def __init__(self) -> None:
         self._runs: LRUCache[UUID, Run] = LRUCache(_TASKS)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def start(self, task: Task) -> Run:
         with self._lock:

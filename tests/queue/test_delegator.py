@@ -10,6 +10,7 @@ import warnings
 import pytest
 
 from chat import Script, warm
+from stores import eventually
 from whoknows import Member, Team, UsageError, hookimpl
 from whoknows.delegation import Arguments, Delegator
 from whoknows.queue import SourceTurn
@@ -183,10 +184,9 @@ def test_a_dropped_delegator_leaves_no_thread_behind(turn):
     before = set(threading.enumerate())
     Delegator.for_host(MEMBERS, lambda job: "Done").ask("Refund 7", coworker="ledger", turn=turn)
     gc.collect()
-    for thread in set(threading.enumerate()) - before:
-        if thread.name.startswith("whoknows"):
-            thread.join(10)
-            assert not thread.is_alive()
+    eventually(
+        lambda: not any(each.name.startswith("whoknows") for each in {*threading.enumerate()} - before)
+    )
 
 
 @pytest.mark.parametrize(("verdict", "reason"), [(True, None), (False, "approval_denied")])

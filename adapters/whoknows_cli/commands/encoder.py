@@ -1,4 +1,4 @@
-"""The `--encoder` option."""
+"""The `--encoder` option, and `whoknows fetch-encoder`, which gets one while an image is built."""
 
 import pkgutil
 import runpy
@@ -9,6 +9,7 @@ import typer
 
 from whoknows import UsageError
 from whoknows.adapting import NoEncoder
+from whoknows_cli.commands.terminal import harmless, plain_errors
 
 if TYPE_CHECKING:
     from whoknows.adapting.encoders import EncoderLike
@@ -64,3 +65,16 @@ def ready_encoder(name: str | None) -> "EncoderLike | None":
         except encoders.NotReady as error:
             raise UsageError(f"{error}. To go by spelling alone, pass --encoder none.") from error
     return load_encoder(name)
+
+
+def fetch_encoder(
+    name: Annotated[
+        str | None,
+        typer.Argument(show_default="the default encoder", help="A model on the hub: OWNER/MODEL."),
+    ] = None,
+) -> None:
+    """Download an encoder into the Hugging Face cache, so that no turn needs the network."""
+    from whoknows.adapting import encoders  # It loads numpy, which most commands can do without.
+
+    with plain_errors():
+        typer.echo(harmless(f"The encoder is in {encoders.fetch_encoder(name)}"))

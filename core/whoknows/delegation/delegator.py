@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from cachetools import LRUCache
 
 from whoknows import Conditions, Decision, Member, StoreError, Team, UsageError, read_prose
-from whoknows.adapting import Call, Driver, can_veto, defers
+from whoknows.adapting import Call, Driver, can_veto, defers, lock_held_across_forks
 from whoknows.delegation import chats
 from whoknows.delegation.hosting import Options, Run, assemble
 from whoknows.delegation.tool import Answer, Arguments, advise, leaves_choice_open
@@ -55,7 +55,7 @@ class Delegator:
         self.team, self.queue = team, queue
         self._driver, self._write_task = Driver(team, when=when, task=task), task
         self._decision_ids: LRUCache[str, str] = LRUCache(_REMEMBERED)
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
         self._coworkers = [member.name for member in team.members] if coworkers is None else list(coworkers)
         if can_veto(team):
             queue.heed(team.plugins)

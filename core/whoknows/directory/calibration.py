@@ -67,7 +67,7 @@ class Calibration:
             gaps = cues - chances[:, None, :] @ cues
             spread = (gaps * np.sqrt(chances * kept)[..., None]).reshape(-1, len(CUES))
             # Half steps: a sure fit sees no errors and so no curvature, and full ones would swing for ever.
-            curvature = gram(spread.T) + np.eye(len(CUES)) / _SPREAD**2
+            curvature = gram(spread.T).astype(np.float64) + np.eye(len(CUES)) / _SPREAD**2
             self._covariance = np.linalg.inv((np.linalg.inv(self._covariance) + curvature) / 2)
             step = (
                 self._covariance @ (gaps[:, 0].sum(axis=0) - (self._weights - self._prior) / _SPREAD**2) / 2

@@ -1,7 +1,7 @@
 """Gathers all that is known about a turn: who is eligible, what plugins say, and the directory's view."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from whoknows.routing.declines import Suspicion, suspect_decline
 from whoknows.routing.order import Situation, exclusions
 from whoknows.routing.parts import hidden_part, unanswered
 from whoknows.routing.replica import Replica
-from whoknows.routing.scores import Scores
 from whoknows.routing.words import names_threshold, telling_words
 
 
@@ -27,6 +26,25 @@ class Doubt(NamedTuple):
     why: str
     is_risk: bool = False
     """Whether that is only because the tolerance does not stretch to it."""
+
+
+class Scores(Mapping[str, float]):
+    """Worked out when one is first read. A rule that reads only the names never waits for the encoder."""
+
+    def __init__(self, choices: Sequence[str], assess: Callable[[], Assessment]) -> None:
+        self._choices, self._assess = choices, assess
+
+    def __getitem__(self, choice: str) -> float:
+        return self._assess().scores[choice]
+
+    def __contains__(self, choice: object) -> bool:
+        return choice in self._choices
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._choices)
+
+    def __len__(self) -> int:
+        return len(self._choices)
 
 
 class Weigher:
