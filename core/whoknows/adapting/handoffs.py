@@ -58,5 +58,6 @@ def _named(history: Chat, members: Collection[str], lead: str) -> tuple[Chat, li
         elif message["to"] == lead and holder:
             if is_speaking and messages and messages[-1]["role"] == "user":
                 messages.append({"role": "assistant", "name": holder, "content": ""})
-            holder, is_speaking, returned_by = None, False, [holder]
+            returned_by = [holder]
+            holder, is_speaking = None, False
     return messages, returned_by
