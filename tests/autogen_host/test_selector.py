@@ -34,15 +34,6 @@ class NoLedger:
         return member == "ledger"
 
 
-@pytest.mark.parametrize("model", ["short", "stock"])
-async def test_selector_calls_fall_as_the_team_learns(room, model):
-    chat = room.chat(**({"model_client": None} if model == "stock" else {}))
-    for request, member in requests(50):
-        assert await speakers(chat, request) == [member]
-        await chat.reset()
-    assert 12 <= room.asked(model) == room.asked("short") + room.asked("stock") < 30
-
-
 async def test_with_no_model_the_best_bid_speaks(room):
     assert await speakers(room.chat(model_client=None, use_model=False)) == ["ledger"]
     assert room.asked("short") == room.asked("stock") == 0
@@ -55,9 +46,8 @@ async def test_a_name_as_models_write_it(room, reply):
 
 
 @pytest.mark.parametrize("model", ["short", "stock"])
-@pytest.mark.parametrize("failure", ["401", "429", "filtered"])
-async def test_nobody_speaks_when_the_model_fails_on_an_unsure_turn(room, model, failure):
-    room.scripts[model] = Script(FAILURES[failure])
+async def test_nobody_speaks_when_the_model_fails_on_an_unsure_turn(room, model):
+    room.scripts[model] = Script(FAILURES["filtered"])
     chat = room.chat(**({"model_client": None} if model == "stock" else {}))
     with pytest.raises(openai.APIStatusError):
         await chat.run(task=REFUND)

@@ -1,5 +1,7 @@
 """The shared cases, through a real group chat workflow."""
 
+from functools import cache
+
 from agent_framework import Agent, Content, Message
 from agent_framework.orchestrations import GroupChatBuilder
 
@@ -21,11 +23,14 @@ def as_message(message):
 class TestAgentFramework(Cases):
     has_prompt = False  # A selection function replaces the orchestrator agent, and its prompt with it.
 
+    def setup_method(self):
+        self.client = cache(framework_client)  # Making one takes longer than a request does.
+
     def build(self, url, members, prompt, model, **options):
         agents = [
-            Agent(framework_client(url, name), name=name, description=text) for name, text in members.items()
+            Agent(self.client(url, name), name=name, description=text) for name, text in members.items()
         ]
-        select = selection_func(agents, client=framework_client(url, model), **options)
+        select = selection_func(agents, client=self.client(url, model), **options)
 
         async def play(request, history):
             workflow = GroupChatBuilder(

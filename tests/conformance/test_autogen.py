@@ -1,5 +1,7 @@
 """The shared cases, through a real `SelectorGroupChat`."""
 
+from functools import cache
+
 from autogen_agentchat.agents import AssistantAgent
 from autogen_agentchat.messages import TextMessage, ToolCallExecutionEvent, ToolCallRequestEvent
 from autogen_agentchat.teams import SelectorGroupChat
@@ -25,11 +27,13 @@ def as_event(message):
 
 
 class TestAutoGen(Cases):
+    def setup_method(self):
+        self.client = cache(autogen_client)  # Making one takes longer than a request does.
+
     def build(self, url, members, prompt, model, **options):
-        boss = autogen_client(url, model)
+        boss = self.client(url, model)
         agents = [
-            AssistantAgent(name, autogen_client(url, name), description=text)
-            for name, text in members.items()
+            AssistantAgent(name, self.client(url, name), description=text) for name, text in members.items()
         ]
         select = selector_func(agents, model_client=boss, **options)
         template = prompt + "\n{roles}\nChoose one of {participants}.\n{history}"

@@ -1,5 +1,7 @@
 """The shared cases, through a real classic `GroupChat`."""
 
+from functools import cache
+
 from autogen import AssistantAgent, GroupChat, GroupChatManager, UserProxyAgent
 
 from conformance.cases import Cases
@@ -19,12 +21,18 @@ def as_stored(message):
     return {"role": "user", "name": name, "content": message["content"]}
 
 
+def agent(url, name, description):
+    return AssistantAgent(name, description=description, llm_config=classic_llm(url, name))
+
+
 class TestClassic(Cases):
+    def setup_method(self):
+        self.agent = cache(agent)  # Making one takes longer than a request does.
+
     def build(self, url, members, prompt, model, **options):
-        agents = [
-            AssistantAgent(name, description=text, llm_config=classic_llm(url, name))
-            for name, text in members.items()
-        ]
+        agents = [self.agent(url, name, text) for name, text in members.items()]
+        for each in agents:
+            each.reset()
         select = speaker_selection_method(agents, llm_config=classic_llm(url, model), **options)
         user = UserProxyAgent("user", human_input_mode="NEVER", code_execution_config=False)
 

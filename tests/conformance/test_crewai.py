@@ -1,5 +1,7 @@
 """The shared cases, through a real hierarchical crew."""
 
+from functools import cache, partial
+
 import pytest
 from crewai import LLM, Agent, Crew, Process, Task, TaskOutput
 
@@ -17,6 +19,10 @@ def crewai_storage(monkeypatch, tmp_path):
     monkeypatch.setenv("CREWAI_STORAGE_DIR", str(tmp_path / "crewai"))
 
 
+def model_at(url, name):
+    return LLM(model=name, provider="openai", base_url=url, api_key="-", max_retries=0)
+
+
 def finished_task(history):
     """A task whose result is all that was said before."""
     said = "\n".join(each["content"] for each in history)
@@ -29,10 +35,11 @@ class TestCrewAI(Cases):
     takes_tasks = True
     stock_calls = 2
 
-    def build(self, url, members, prompt, model, when=None, task=None, **options):
-        def llm(name):
-            return LLM(model=name, provider="openai", base_url=url, api_key="-", max_retries=0)
+    def setup_method(self):
+        self.llm = cache(model_at)  # Making one takes longer than a request does.
 
+    def build(self, url, members, prompt, model, when=None, task=None, **options):
+        llm = partial(self.llm, url)
         agents = [Agent(role=name, goal=text, backstory="-", llm=llm(name)) for name, text in members.items()]
         team = team_for(members, **options)
         boss = manager(llm(model), backstory=prompt, when=when, task=task, team=team)
