@@ -20,7 +20,7 @@ from agent_framework import (
 )
 
 from whoknows import Decision
-from whoknows.adapting import DECISION_KEY, Briefings, lock_held_across_forks, tools_done
+from whoknows.adapting import DECISION_KEY, Briefings, id_to_rate, lock_held_across_forks, tools_done
 
 Output = TypeVar("Output", AgentResponse[Any], AgentResponseUpdate)
 
@@ -43,7 +43,7 @@ def prepare(agent: object, decision: Decision, conversation: Sequence[Message]) 
             # First, so that the briefing is taken even if other middleware fails the run.
             agent.middleware = [ours, *others]
     ours.briefings.leave(turn, agent.id, decision.briefing)
-    ours.decision_ids.leave(turn, agent.id, decision.id)
+    ours.decision_ids.leave(turn, agent.id, id_to_rate(decision) or "")
 
 
 def done_in(conversation: Sequence[Message]) -> set[str]:

@@ -11,7 +11,7 @@ from autogen_agentchat.messages import BaseChatMessage
 from autogen_core.models import ChatCompletionClient
 
 from whoknows import Decision, Team, TeamOptions, UsageError
-from whoknows.adapting import Driver, Opened, Outcome, next_speaker, routing_team
+from whoknows.adapting import Driver, Opened, Outcome, id_to_rate, next_speaker, routing_team
 from whoknows_autogen.briefing import brief
 from whoknows_autogen.calls import has_own_prompt, read_call, result_of, without_repeat
 from whoknows_autogen.internals import CandidateFunc, Participant, RunningChat, Thread
@@ -35,7 +35,7 @@ class SelectorFunc(partial[Awaitable[str]]):
             message: One of a run's messages, as the run returned or streamed it.
 
         Returns:
-            The id. None for the task, and where the model named nobody.
+            The id. None for the task, where only one agent could speak, and where the model named nobody.
         """
         return self._decision_ids.get(getattr(message, "id", ""))
 
@@ -117,7 +117,8 @@ class _Selection:
             outcome = await self.driver.achoose(call)
         assert outcome.decision
         if chat:
-            chat.on_reply = None if outcome.error else partial(self._note, outcome.decision.id)
+            decision_id = None if outcome.error else id_to_rate(outcome.decision)
+            chat.on_reply = partial(self._note, decision_id) if decision_id else None
         if outcome.error:
             return self._go_on_as_stock(thread, allowed, eligible, outcome.decision)
         speaker = next_speaker(outcome.decision)

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from autogen_core.models import ChatCompletionClient, CreateResult
 
-from whoknows import Reply, Team, TeamOptions, UsageError
+from whoknows import Conditions, Reply, Team, TeamOptions, UsageError
 from whoknows.adapting import Driver, Pick, watching_team
 from whoknows_autogen.calls import read_call, result_of, without_repeat
 from whoknows_autogen.internals import Participant, RunningChat, Thread
@@ -59,7 +59,9 @@ def watch(
         if ruled is None:
             return await _follow(driver, sources, chat) if chat else None
         with driver.guard():
-            await asyncio.to_thread(driver.team.teach, sources.chat(thread), ruled)
+            call = await read_call(thread, sources, None, None, [ruled])
+            done = Conditions(done=frozenset(call.done or ()))  # No prompt or model had a say in this pick.
+            await asyncio.to_thread(driver.team.teach, call.messages, ruled, conditions=done)
         return str(ruled)
 
     function = WatchingFunc(select)

@@ -19,6 +19,7 @@ from whoknows.adapting import (
     Opened,
     Outcome,
     checked_agents,
+    id_to_rate,
     routing_team,
     tools_done,
 )
@@ -164,7 +165,8 @@ def decision_id(manager: GroupChatManager, index: int = -1) -> str | None:
         index: The message's place in the chat's `messages`. By default, the last.
 
     Returns:
-        The id. None for the opening message, and where the model named nobody.
+        The id. None for the opening message, where only one agent could speak, and where the model
+        named nobody.
 
     Raises:
         IndexError: The chat has no such message.
@@ -179,7 +181,7 @@ def _note(manager: GroupChatManager, outcome: Outcome) -> None:
     place = len(manager.groupchat.messages)
     earlier = (manager.context_variables.get(DECISION_KEY) or [])[:place]
     unknown = [None] * (place - len(earlier))
-    latest = outcome.decision.id if outcome.decision and outcome.member else None
+    latest = id_to_rate(outcome.decision) if outcome.member else None
     manager.context_variables.set(DECISION_KEY, [*earlier, *unknown, latest])
 
 

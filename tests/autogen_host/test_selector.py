@@ -80,6 +80,9 @@ async def test_a_streamed_reply_has_its_decisions_id_as_it_arrives(room):
     task, first, second, result = ids
     assert (task, result) == (None, None)
     assert None not in (first, second) and first != second
+    room.team.rate(second, 1)
+    only = await room.chat(candidate_func=lambda _: ["forge"]).run(task=REFUND)
+    assert room.select.decision_id(only.messages[-1]) is None
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,9 @@ async def test_it_learns_each_pick_and_counts_what_would_be_saved(room):
     savings = watcher.team.savings()
     assert (savings.asked, len(room.scripts["stock"].prompts)) == (51, 50)  # The refusal was a call too.
     assert savings.agreed == savings.checked == savings.saved > 15
-    assert (await speakers(room.chat(agents), "Refund the renewal"), room.asked()) == (["ledger"], 0)
+    switched = room.chat(agents, model_client=room.client("stock"))
+    assert await speakers(switched, "Refund the renewal") == ["ledger"]
+    assert len(room.scripts["stock"].prompts) == 50
 
 
 async def test_misuse_is_named(room):

@@ -339,13 +339,15 @@ def test_an_assigned_task_has_the_tools_that_the_crew_adds_and_none_to_delegate(
     assert [tool["function"]["name"] for tool in request.get("tools", ())] == ["save_artifact"]
 
 
-def test_an_assigned_task_does_not_report_the_messages_of_the_one_before(stage):
-    stage.pick = lambda prompt: "ledger" if "[user] Refund" in prompt else "FINISH"
-    crew = stage.crew(Process.hierarchical, [stage.agent("ledger")], lambda request: "Mine.")
-    crew.tasks.append(Task(description="Refund", expected_output="-", context=[]))
+def test_an_assigned_task_does_not_report_the_messages_of_the_one_before(stage, sure_crew, team):
+    crew = sure_crew(boss=lambda request: "Mine.", when=lambda task: task.description != "Greet")
+    crew.tasks[0].context = []
+    crew.tasks.insert(0, Task(description="Greet", expected_output="-"))
     managed, assigned = crew.kickoff().tasks_output
     assert (len(managed.messages) > 2, len(assigned.messages)) == (True, 1)
     assert len({decision_id(managed), decision_id(assigned), None}) == 3
+    for output in (managed, assigned):
+        team.rate(decision_id(output), 1)
 
 
 def test_asynchronous_tasks_that_all_need_the_manager_run_side_by_side(stage):

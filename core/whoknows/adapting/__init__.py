@@ -7,7 +7,7 @@ tools. `whoknows.adapting.steps` lets an adapter write its sync and async forms 
 """
 
 from whoknows.adapting.briefings import Briefings
-from whoknows.adapting.checks import check_options, checked_agents, next_speaker
+from whoknows.adapting.checks import check_options, checked_agents, id_to_rate, next_speaker
 from whoknows.adapting.done import tools_done
 from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
 from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to, tool_use
@@ -44,6 +44,7 @@ __all__ = [
     "fold_case",
     "handed_to",
     "harmlessly",
+    "id_to_rate",
     "is_made_up",
     "learn_pick",
     "lock_held_across_forks",

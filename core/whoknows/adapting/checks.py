@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from types import UnionType
 from typing import TypeVar
 
-from whoknows.directory.decision import Decision
+from whoknows.directory.decision import Decision, Reason
 from whoknows.errors import UsageError, WhoknowsError
 from whoknows.team import TeamOptions
 
@@ -34,6 +34,11 @@ def checked_agents(agents: Iterable[T], kind: type | UnionType, plural: str) -> 
     if strangers := [type(each) for each in roster if not isinstance(each, kind)]:
         raise UsageError(f"Pass a list of {plural}; got {strangers[0]} in it.")
     return roster
+
+
+def id_to_rate(decision: Decision | None) -> str | None:
+    """The id for a host's result. None if only one member could act, since the store keeps no such turn."""
+    return decision.id if decision and decision.reason not in (Reason.ONLY, Reason.TOOL) else None
 
 
 def next_speaker(decision: Decision) -> str:

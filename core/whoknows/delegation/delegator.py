@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from cachetools import LRUCache
 
 from whoknows import Conditions, Decision, Member, StoreError, Team, UsageError, read_prose
-from whoknows.adapting import Call, Driver, can_veto, defers, lock_held_across_forks
+from whoknows.adapting import Call, Driver, can_veto, defers, id_to_rate, lock_held_across_forks
 from whoknows.delegation import chats
 from whoknows.delegation.hosting import Options, Run, assemble
 from whoknows.delegation.tool import Answer, Arguments, advise, leaves_choice_open
@@ -149,7 +149,7 @@ class Delegator:
             named = self.team.route(request, conversation=turn.thread, candidates=[named]).member
         receipt = self.queue.delegate(named or "", task, turn=turn, **details)
         if named and teach and receipt.state == "queued" and not receipt.duplicate:
-            self.teach(task, named, turn)
+            self.teach(task, named, turn, conditions)
         return receipt
 
     def choose(
@@ -182,8 +182,8 @@ class Delegator:
         decision = self._decide(replace(call, can_finish=can_finish), details)
         return decision.member if decision else None
 
-    def teach(self, task: str, member: str, turn: SourceTurn) -> None:
-        """Record that a colleague chose `member` for `task` on `turn`.
+    def teach(self, task: str, member: str, turn: SourceTurn, conditions: Conditions | None = None) -> None:
+        """Record that a colleague chose `member` for `task` on `turn`, under `conditions`.
 
         The work matters more than the lesson, so a failure of the store is only logged. A frozen team
         learns nothing.
@@ -191,7 +191,8 @@ class Delegator:
         if self.team.frozen:
             return
         try:
-            self.team.teach(chats.request(task, turn.run_id), member, conversation=turn.thread)
+            request = chats.request(task, turn.run_id)
+            self.team.teach(request, member, conversation=turn.thread, conditions=conditions)
         except StoreError as error:
             logging.getLogger("whoknows").warning("The choice of %s was not learned. %s", member, error)
 
@@ -313,9 +314,9 @@ class Delegator:
             return decision.member if decision else None
 
         receipt = self.queue.delegate(choose, task, turn=turn, **details)
-        if decision:
+        if decision_id := id_to_rate(decision):
             with self._lock:
-                self._decision_ids[receipt.task_id] = decision.id
+                self._decision_ids[receipt.task_id] = decision_id
         return receipt
 
     def _decide(self, call: Call, details: str = "") -> Decision | None:

@@ -68,7 +68,7 @@ class Answer:
     declined: bool = False
     """Whether the member replied that the work is not for it."""
     decision_id: str | None = None
-    """The id of the decision that chose the member, for `Team.rate`. None if the caller named it."""
+    """The id of the decision that chose the member, for `Team.rate`. None if the team made no choice."""
 
     @property
     def ok(self) -> bool:
