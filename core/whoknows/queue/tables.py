@@ -215,7 +215,8 @@ class OpenTables(Tables):
         """How long each line is at most."""
         self._claims: dict[str, Row] = {}
         """The claim and status of each task whose attempt is to be ended."""
-        self._unprecedented: set[tuple[str, str]] = set()
+        self._unprecedented: set[str] = set()
+        """The ids of requests that are known to have no `precedents`."""
 
         self._look_ahead(batch)
         self.now = transaction.now()
@@ -245,7 +246,7 @@ class OpenTables(Tables):
         found = dict(zip(queries, self._transaction.execute_all([*queries.values()]), strict=True))
 
         self._claims = {row[0]: row[1:] for row in found.get("claims", ())}
-        self._unprecedented = set() if found.get("precedents") else set(requests)
+        self._unprecedented = set() if found.get("precedents") else {task_id for task_id, _ in requests}
         self._terms = {target: _terms(found["terms", target]) for target in locks}
         self._slots = {lane: dict(found["slots", lane]) for lane in lanes}
         self._fronts = {lane: (demand, found["front", lane]) for lane, demand in demands.items()}
@@ -265,6 +266,7 @@ class OpenTables(Tables):
         task_id, lane = task.task_id, lane_of(task)
         if new or task_id in self._inserts:
             self._inserts[task_id] = task
+            self._unprecedented.discard(task_id)
         else:
             self._updates[task_id] = task
             # The front of a line was read to allow for attempts that end, and for no other change.
@@ -351,11 +353,9 @@ class OpenTables(Tables):
 
     def precedents(self, task: Delegation) -> list[Delegation]:
         """The task with the same id as a new one, and those that were denied in the same run."""
-        request = task.task_id, task.run_id
-        if request in self._unprecedented:
-            self._unprecedented.remove(request)
+        if task.task_id in self._unprecedented:
             return []
-        return [rows.decode(row) for row in self._execute(*_precedents([request]))]
+        return [rows.decode(row) for row in self._execute(*_precedents([(task.task_id, task.run_id)]))]
 
     def expired(self) -> dict[str, bool]:
         """For a batch of tasks whose time is up, whether each has finished."""
