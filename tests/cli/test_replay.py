@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -25,10 +26,12 @@ def replay(content, *options, name="log.jsonl", members=None):
 
 
 def test_replay_reports_savings_and_agreement_and_keeps_nothing():
-    turns, saved, agreed = replay(LOG).stdout.splitlines()
+    turns, saved, agreed, disagreement, measured = replay(LOG).stdout.splitlines()
     assert turns.split() == ["Turns:", "40"]
     assert 15 < int(saved.split()[3]) < 40
     assert agreed.endswith("100.0% of all turns, 100.0% of those decided alone")
+    assert disagreement.endswith(" 0.0%, against a tolerance of 3.0%")
+    assert re.fullmatch(r"By its own checks: +[\d.]+% \(95% interval [\d.]+% to [\d.]+%\)", measured)
     assert not Path(".whoknows").exists()
 
 
@@ -109,6 +112,7 @@ def test_json_has_the_counts_and_the_disagreements_by_pair():
     [pair] = report["disagreements"]
     assert (pair["logged"], pair["chosen"], report["turns"]) == ("boss", "forge", 80 + len(moved))
     assert report["agreed"] == report["turns"] - pair["turns"]
+    assert (report["disagreement"], report["tolerance"]) == (pair["turns"] / report["turns"], 0.03)
     assert "the log has boss, whoknows chose forge" in replay(content).stdout
     assert json.loads(replay(content, "--json", "--tolerance", "0").stdout)["saved"] < report["saved"]
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-from whoknows import Member, Team, Translated
-from whoknows.adapting import FINISH, Call, Driver, Pick, tools_done
+from whoknows import Member, Savings, Team, Translated
+from whoknows.adapting import FINISH, Call, Driver, Pick, task_needs_model, tools_done
 from whoknows_cli.logs import Conversation, Log, Rules, Turn
 
 
@@ -47,13 +47,14 @@ def play(
                         yield Replayed(turn.pick, turn.pick, had_choice=False)
                     elif sure := (opened := driver.open(call)).sure:
                         yield Replayed(turn.pick, sure.member or FINISH)
-                        unheard += [(opened, turn.pick)] if learn and turn.pick != FINISH else []
+                        if learn and _can_be_taught(_pick(turn), call):
+                            unheard.append((call.messages, turn.pick, conversation.id, opened.conditions))
                     else:
                         opened.learn(_pick(turn))
                         yield Replayed(turn.pick, None)
                 team.observe(conversation.messages, conversation=conversation.id)
-            for opened, pick in unheard:
-                team.teach(opened.call.messages, pick, conversation=opened.call.conversation)
+            for messages, pick, identity, conditions in unheard:
+                team.teach(messages, pick, conversation=identity, conditions=conditions)
 
 
 def is_sorted(conversations: Sequence[Conversation]) -> bool:
@@ -62,10 +63,13 @@ def is_sorted(conversations: Sequence[Conversation]) -> bool:
     return 1 < len([*groupby(picks)]) == len(set(picks)) <= len(picks) / 4
 
 
-def summarise(turns: Sequence[Replayed]) -> dict[str, Any]:
-    """The counts that `whoknows replay --json` prints."""
+def summarise(turns: Sequence[Replayed], savings: Savings) -> dict[str, Any]:
+    """The figures that `whoknows replay --json` prints. `savings` are those of the team that was replayed."""
     wrong = Counter((turn.logged, turn.chosen) for turn in turns if not turn.agreed)
     return _counts(turns) | {
+        "tolerance": savings.tolerance,
+        "disagreement": wrong.total() / len(turns) if turns else 0,
+        "measured": asdict(savings.disagreement) if savings.disagreement else None,
         "last_fifth": _counts(turns[len(turns) * 4 // 5 :]),
         "finishes": _counts([turn for turn in turns if turn.logged == FINISH]),
         "disagreements": [
@@ -112,6 +116,14 @@ def _pick(turn: Turn) -> Pick:
         case [str(task)]:
             return Pick(turn.pick, task=task, stands=True)
     return Pick(turn.pick, needs_model=bool(turn.arguments), stands=True)
+
+
+def _can_be_taught(pick: Pick, call: Call) -> bool:
+    """A taught pick says that whoknows could have made the whole call, with the request as the task."""
+    if pick.choice == FINISH or pick.needs_model:
+        return False
+    earlier = (str(each["content"]) for each in call.earlier)
+    return pick.task is None or not task_needs_model(pick.task, call.request, earlier, call.prompt)
 
 
 def _first(messages: Sequence[dict[str, Any]], count: int) -> Translated:

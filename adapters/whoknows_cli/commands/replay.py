@@ -91,9 +91,13 @@ def replay(
                 playing, "Replaying", total, console=console, transient=True, disable=not console.is_terminal
             )
         )
+        with open_team(log.conversations[-1].members) as team:
+            savings = team.savings()
     forced = ("turns on which only one member could speak" for turn in turns if not turn.had_choice)
     log.remarks.left_out.update(forced)
-    report = summarise([turn for turn in turns if turn.had_choice]) | _about(log) | {"shuffled": shuffled}
+    report = (
+        summarise([turn for turn in turns if turn.had_choice], savings) | _about(log) | {"shuffled": shuffled}
+    )
     if as_json:
         typer.echo(json.dumps(report))
         return
@@ -168,7 +172,13 @@ def _lines(report: dict[str, Any]) -> list[str]:
         f"Selector calls saved: {saved:,} ({saved / turns:.1%}; "
         f"{late['saved'] / late['turns']:.1%} in the last fifth)",
         f"Agreed with the log:  {agreed / turns:.1%} of all turns{alone}",
+        f"Disagreement:         {report['disagreement']:.1%}, against a tolerance of {report['tolerance']:.1%}",
     ]
+    if measured := report["measured"]:
+        lines.append(
+            f"By its own checks:    {measured['share']:.1%} "
+            f"(95% interval {measured['low']:.1%} to {measured['high']:.1%})"
+        )
     if ends["turns"]:
         lines.append(
             f"Of the calls saved, {saved - ends['saved']:,} of {turns - ends['turns']:,} chose a member, "
