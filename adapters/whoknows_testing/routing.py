@@ -27,7 +27,7 @@ def assert_routes(
         members: Used in place of the stored ones.
         max_wrong: The share of requests that may go to another member.
         max_unsure: The share that may need the selector. By default, all but one request may.
-        options: A table's `columns`, and arguments of `Team` such as `tolerance`, `encoder` and `plugins`.
+        options: The router's `prompt`, a table's `columns`, and arguments of `Team` such as `tolerance`.
 
     Returns:
         A report, whose `results` have each `request`, with the members `expected` and `chosen`.

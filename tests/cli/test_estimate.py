@@ -31,6 +31,7 @@ from whoknows_langgraph import RoutingMiddleware, create_supervisor
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
+RULES = "Send each request to a specialist."
 WORK = requests(72)
 SIGNED_OFF = [(text, [member, "boss"]) for text, member in WORK]
 
@@ -53,9 +54,11 @@ def checkpointed(graph):
 @checkpointed
 def supervisor(url, store, saver):
     if not store:
-        return stock_supervisor(url).compile(saver)
+        return stock_supervisor(url, prompt=RULES).compile(saver)
     agents, router = supervised(url)
-    return create_supervisor(agents, model=router, descriptions=SPECIALISTS, store=store).compile(saver)
+    return create_supervisor(
+        agents, model=router, prompt=RULES, descriptions=SPECIALISTS, store=store
+    ).compile(saver)
 
 
 async def test_a_langgraph_supervisor(model_server):
@@ -64,7 +67,7 @@ async def test_a_langgraph_supervisor(model_server):
         (f"{text}, then draft an article on it", {member: 0, "quill": 0}) for text, member in work[20:50:7]
     ]
     work[25:50:9] = [("Good morning", [])] * 3
-    await assert_estimate_holds(model_server, supervisor, work)
+    await assert_estimate_holds(model_server, supervisor, work, prompt=RULES)
 
 
 async def test_a_supervisor_that_routes_at_random_is_not_flattered(model_server):
@@ -85,7 +88,7 @@ async def test_a_create_agent_lead(model_server):
         )
 
     await assert_estimate_holds(
-        model_server, host, WORK, {f"ask_{name}": text for name, text in SPECIALISTS.items()}
+        model_server, host, WORK, {f"ask_{name}": text for name, text in SPECIALISTS.items()}, prompt=None
     )
 
 
@@ -95,7 +98,7 @@ async def test_deepagents(model_server):
         middleware = [RoutingMiddleware(SPECIALISTS, store=store)] if store else []
         return deep_agent(url, middleware=middleware, checkpointer=saver)
 
-    await assert_estimate_holds(model_server, host, WORK)
+    await assert_estimate_holds(model_server, host, WORK, prompt=None)
 
 
 async def test_a_hand_written_router(model_server):

@@ -115,11 +115,11 @@ def refusal(source, *options):
     return outcome.stderr
 
 
-async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_calls=math.inf):
+async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_calls=math.inf, prompt=""):
     """Replay a stock host's log. Then give whoknows the same work, and the warmed store new work.
 
     `host(url, texts, store)` serves the texts and returns its log. With no store it is the stock host.
-    Of the router's calls on a request, `most_calls` are counted.
+    Of the router's calls on a request, `most_calls` are counted. `prompt` is None if the host composes its own.
     """
 
     async def serve(work, store):
@@ -129,7 +129,7 @@ async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_ca
 
     logged, new = work[:-NEW], work[-NEW:]
     log, stock = await serve(logged, None)
-    report = replay(log, "--learn", "--store", "warm.db", members=members)
+    report = replay(log, "--learn", "--store", "warm.db", "--prompt", prompt or "", members=members)
     assert (report["turns"] + report["other_calls"], report["left_out"]) == (sum(stock), {})
     _, cold = await serve(logged, "cold.db")
     _, warm = await serve(new, "warm.db")
@@ -143,4 +143,7 @@ async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_ca
     print(
         f"On its first {NEW} requests a new team asked {asked_cold} times, and the warmed one {asked_warm}."
     )
-    assert asked_warm <= asked_cold / 2
+    if prompt is None:  # The log's picks may be older than a rule in that prompt, so they are checked.
+        assert warm[:3] == stock[:3]
+    else:
+        assert asked_warm <= asked_cold / 2

@@ -164,7 +164,7 @@ async def test_the_estimate_for_the_agents_sdk(model_server):
         triage = routed(triage, store=store) if store else triage
         return saved(*[(await Runner.run(triage, text)).to_input_list() for text in texts])
 
-    await assert_estimate_holds(model_server, host, requests(72))
+    await assert_estimate_holds(model_server, host, requests(72), prompt=None)
 
 
 async def test_the_estimate_for_adk(model_server):
@@ -173,4 +173,4 @@ async def test_the_estimate_for_adk(model_server):
         sessions = await adk_sessions(adk_lead(url, "transfers"), ([text] for text in texts), plugins)
         return saved(*(each.model_dump(mode="json") for each in sessions))
 
-    await assert_estimate_holds(model_server, host, requests(72))
+    await assert_estimate_holds(model_server, host, requests(72), prompt=None)

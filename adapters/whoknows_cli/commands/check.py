@@ -9,7 +9,7 @@ import typer
 
 from whoknows import UsageError
 from whoknows_cli.commands.encoder import EncoderName, ready_encoder
-from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Tolerance, split_columns
+from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Prompt, Tolerance, split_columns
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def check(
         Path | None, typer.Option(help="An earlier run's --json. Only what differs from it is listed.")
     ] = None,
     tolerance: Tolerance = None,
+    prompt: Prompt = "",
     encoder: EncoderName = None,
     columns: ColumnNames = None,
     as_json: AsJson = False,
@@ -49,6 +50,7 @@ def check(
             store=store,
             name=name,
             members=read_members(members) if members else None,
+            prompt=prompt,
             columns=split_columns(columns),
             encoder=ready_encoder(encoder),
             tolerance=tolerance,

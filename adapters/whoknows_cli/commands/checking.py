@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from whoknows import Decision, Member, Team, UsageError
-from whoknows.adapting import FINISH
+from whoknows import Member, Question, Team, UsageError
+from whoknows.adapting import FINISH, Call, Driver
 from whoknows_cli.commands.stored import reopen, stored_rosters
 from whoknows_cli.logs import Conversation, find_turns, labelled, read_chats
 
@@ -70,6 +70,7 @@ def run_check(
     name: str | None = None,
     members: Mapping[str, str] | Iterable[Member] | None = None,
     columns: tuple[str, str] | None = None,
+    prompt: str = "",
     **options: Any,
 ) -> Report:
     """Open a stored team frozen, and put each case to it.
@@ -80,6 +81,7 @@ def run_check(
         name: The team's name. It can be left out if the store has one team, or one with these `members`.
         members: Used in place of the stored ones, to see what a change to them would do.
         columns: Which columns of a table hold the request and the member, if their names do not say.
+        prompt: The router's prompt, under which the team has learned.
         options: Further arguments of `Team`, such as `tolerance`, `encoder` and `plugins`.
 
     Raises:
@@ -100,7 +102,9 @@ def run_check(
     if not log.conversations:
         raise UsageError("There is no request with an expected member to check.")
     with reopen(name, store, members=roster, frozen=True, **options) as team:
-        return Report(name, tuple(result for each in log.conversations for result in _results(team, each)))
+        return Report(
+            name, tuple(result for each in log.conversations for result in _results(team, each, prompt))
+        )
 
 
 def _find_team(
@@ -116,11 +120,14 @@ def _find_team(
     raise UsageError(f"Name one of the store's teams: {list(rosters)[:20]}.")
 
 
-def _results(team: Team, conversation: Conversation) -> Iterable[Result]:
+def _results(team: Team, conversation: Conversation, prompt: str) -> Iterable[Result]:
     for turn in conversation.turns:
         messages = conversation.messages[: turn.seen]
-        outcome = team.begin(messages, conversation=conversation.id, can_finish=turn.can_finish)
+        call = Call(
+            messages=messages, conversation=conversation.id, can_finish=turn.can_finish, prompt=prompt
+        )
+        outcome = Driver(team).open(call).begun
         # A sure turn may be picked for an audit, and is no less sure for that.
-        decision = outcome if isinstance(outcome, Decision) else outcome.alone
-        chosen = (decision.member or FINISH) if decision.sure else None
+        decision = outcome.alone if isinstance(outcome, Question) else outcome
+        chosen = (decision.member or FINISH) if decision and decision.sure else None
         yield Result(str(messages[-1]["content"]), turn.pick, chosen)

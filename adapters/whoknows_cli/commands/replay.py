@@ -14,7 +14,7 @@ import typer
 from whoknows import Member, Team, UsageError
 from whoknows.adapting import FINISH, NoEncoder
 from whoknows_cli.commands.encoder import EncoderName, ready_encoder
-from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Tolerance, split_columns
+from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Prompt, Tolerance, split_columns
 from whoknows_cli.commands.stored import reopen, stored_rosters
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
@@ -38,7 +38,7 @@ def replay(
     store: Store = None,
     tolerance: Tolerance = None,
     instructions: Annotated[str | None, typer.Option(help="As the team's option.")] = None,
-    prompt: Annotated[str, typer.Option(help="With --learn, the prompt that the log's router had.")] = "",
+    prompt: Prompt = "",
     encoder: EncoderName = None,
     columns: ColumnNames = None,
     supervisor: Annotated[str | None, typer.Option(help="The agent or the node that routes.")] = None,
@@ -107,6 +107,8 @@ def replay(
         typer.echo(harmless(line))
     if learn:
         typer.echo(harmless(f"The evidence is kept under the name {name}: see `whoknows directory`."))
+        if not prompt:
+            typer.echo("A router with a prompt of its own checks these picks again: see --prompt.", err=True)
 
 
 def _default_name(log: "Log") -> str:

@@ -50,6 +50,8 @@ class Message:
     calls: tuple[Call, ...] = ()
     answers: str | None = None
     """The id of the call whose result this is."""
+    tool: str | None = None
+    """What this is the result of, if no call says so."""
     failed: bool = False
     declined: bool = False
     handoff: str | None = None
@@ -68,6 +70,7 @@ class Message:
             "id": self.id,
             "tool_calls": [{"id": c.id, "name": c.name, "arguments": c.arguments} for c in self.calls],
             "tool_call_id": self.answers,
+            "tool": self.tool,
             "is_error": self.failed,
             "declined": self.declined,
             "handoff": self.handoff,

@@ -178,6 +178,9 @@ class RoutersCalls(_Reading):
     def _route(self, message: Message, reads_result: bool) -> None:
         names = [message.handoff] if message.handoff else list(map(self._called, message.calls))
         self._pass_on(message, None)
+        if self._speaker and (last := self.history[-1]).name == self._speaker and not last.calls:
+            # To a supervisor, a member's reply is the result of its call.
+            self.history[-1] = replace(last, role="tool", tool=self._speaker)
         finish, needs_answer = bool(self._rules.finish), len(self._answered) != 1
         if reads_result and not message.transfers:
             self._remarks.other_calls += 1
