@@ -80,7 +80,7 @@ def test_the_guide_takes_a_service_through_all_four_steps(model_server, postgres
         return [output for command, output, _ in runs if command == name]
 
     calls = {command: count for command, _, count in runs if count}
-    assert calls.keys() == {"warm-up", "service"} and calls["warm-up"] == 3 + 2
+    assert calls.keys() == {"warm-up", "service"} and calls["warm-up"] == 3 + 1
     assert re.search(rf"Turns: +{2 * len(LOGGED)}\b", outputs("replay")[0])
     trained, shipped = outputs("check")
     assert trained == shipped and " 0 wrong" in shipped

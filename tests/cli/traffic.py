@@ -119,7 +119,8 @@ async def assert_estimate_holds(server, host, work, members=SPECIALISTS, most_ca
     """Replay a stock host's log. Then give whoknows the same work, and the warmed store new work.
 
     `host(url, texts, store)` serves the texts and returns its log. With no store it is the stock host.
-    Of the router's calls on a request, `most_calls` are counted. `prompt` is None if the host composes its own.
+    Of the router's calls on a request, `most_calls` are counted.
+    `prompt` is None if the host composes its own.
     """
 
     async def serve(work, store):

@@ -168,13 +168,14 @@ def _lines(report: dict[str, Any]) -> list[str]:
     if not turns:
         return ["Turns:                0"]
     late, ends = report["last_fifth"], report["finishes"]
+    disagreement, tolerance = report["disagreement"], report["tolerance"]
     alone = f", {1 - (turns - agreed) / saved:.1%} of those decided alone" if saved else ""
     lines = [
         f"Turns:                {turns:,}",
         f"Selector calls saved: {saved:,} ({saved / turns:.1%}; "
         f"{late['saved'] / late['turns']:.1%} in the last fifth)",
         f"Agreed with the log:  {agreed / turns:.1%} of all turns{alone}",
-        f"Disagreement:         {report['disagreement']:.1%}, against a tolerance of {report['tolerance']:.1%}",
+        f"Disagreement:         {disagreement:.1%}, against a tolerance of {tolerance:.1%}",
     ]
     if measured := report["measured"]:
         lines.append(
