@@ -126,6 +126,7 @@ def main(
                 host = HOSTS[name]
                 calls = routing_calls(partial(play, host, roster, [earlier[0][:1]], {"store": ":memory:"}))
                 options = {"name": TEAM, "store": stores.warm(name, host, calls)}
+                options |= {"task": host.task} if host.task else {}
                 stock = play(host, roster, [settling[0], *measured], None)
                 ours = play(host, roster, [*settling, *measured], options)
                 print(row(name, Felt.of(stock[-count:], host), Felt.of(ours[-count:], host)), flush=True)

@@ -233,6 +233,10 @@ def crewai(stage: Stage) -> Play:
     return play
 
 
+def _with_earlier_results(task: Any) -> str:
+    return f"{task.description}\n\n{task.prompt_context or ''}"
+
+
 HOSTS = {
     "autogen": Host(autogen),
     "classic": Host(classic),
@@ -241,5 +245,6 @@ HOSTS = {
     "router": Host(router),
     "middleware": Host(middleware, tool="{member}"),
     "deepagents": Host(deepagents, tool="task", lead_answers=True),
-    "crewai": Host(crewai, "each alone", lead_answers=True),
+    "crewai": Host(crewai, "each alone", "{member}", lead_answers=True),
+    "crewai-task": Host(crewai, "each alone", "{member}", lead_answers=True, task=_with_earlier_results),
 }

@@ -42,11 +42,11 @@ class Stores:
 
     def warm(self, name: str, host: Host, calls: Sequence[Call]) -> Path:
         """A store of the host's own."""
-        if (key := repr((host.routed, host.tool, calls))) not in self._learned:
+        if (key := repr((host.routed, host.tool, bool(host.task), calls))) not in self._learned:
             self._learned[key] = self.folder / str(len(self._learned))
             with Team(self.roster, name=TEAM, store=self._learned[key] / "store.db", plugins=[CACHE]) as team:
-                driver = Driver(team)
-                for number, dialogue in enumerate(host.as_routed(self.dialogues)):
+                driver = Driver(team, task=(lambda _: "A task") if host.task else None)
+                for number, dialogue in enumerate(self.dialogues):
                     _serve(driver, f"earlier {number}", dialogue, host, calls)
         return shutil.copytree(self._learned[key], self.folder / name) / "store.db"
 
@@ -55,13 +55,14 @@ def _serve(driver: Driver, conversation: str, dialogue: Dialogue, host: Host, ca
     """The model is asked only where the team is unsure. A second call asks whether the request is done."""
 
     def route(call: Call, pick: Pick) -> str | None:
-        turn = replace(call, messages=[*chat], conversation=conversation, done=done)
+        messages = chat[-1:] if host.routed == "each alone" else chat[:]
+        turn = replace(call, messages=messages, history=chat[:], conversation=conversation, done=done)
         return driver.run(turn, lambda _: pick).member
 
     chat: list[dict[str, Any]] = []
     done: set[str] = set()
     choosing, *finishing = calls
-    for request in dialogue:
+    for request in dialogue[:1] if host.routed == "the first" else dialogue:
         chat.append({"role": "user", "content": request.text})
         member = route(choosing, Pick(*request.owners, task=request.task if choosing.takes_task else None))
         chat.append({"role": "assistant", "name": member, "content": request.reply})

@@ -1,11 +1,10 @@
 """What every host is given, and what it gives back."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from benchmarks.routing.data import Roster
-from benchmarks.scripted import Dialogue
 
 Play = Callable[[Iterator[str]], Awaitable[None]]
 """Holds one conversation, with the user's messages in turn."""
@@ -38,8 +37,5 @@ class Host:
     """The name of the tool that has succeeded once a member has answered, if there is one."""
     lead_answers: bool = False
     """Whether the user waits for the lead's last call, and cannot be shown the member's reply."""
-
-    def as_routed(self, dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
-        if self.routed == "each alone":
-            return [[request] for dialogue in dialogues for request in dialogue]
-        return [dialogue[:1] for dialogue in dialogues] if self.routed == "the first" else dialogues
+    task: Callable[[Any], str] | None = None
+    """The adapter's `task`."""
