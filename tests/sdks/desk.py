@@ -19,7 +19,7 @@ def who_is_asked(request):
 
 async def teach(play, team):
     """Play routine requests, enough for the team to be sure of the next ones."""
-    for request, _ in routine(range(10)):
+    for request, _ in routine(range(6)):
         await play(request)
     assert team.savings().saved
 

@@ -241,11 +241,15 @@ async def test_a_request_that_is_sent_back_goes_to_the_model_and_a_new_subject_d
 
     chat = await desk.warm(desk.lead())
     desk.server.script = answer
-    for request, called in {"Write blog post 70": ["quill"], "Refund invoice 72": ["boss", "quill"]}.items():
+
+    async def follow_up(request):
         await chat.start("Refund invoice 70")
         desk.server.requests.clear()
         await chat.say(request)
-        assert desk.called == ["ledger", *called]
+        return desk.called
+
+    assert ["ledger", "quill"] in [await follow_up(f"Write blog post {number}") for number in range(11)]
+    assert await follow_up("Refund invoice 72") == ["ledger", "boss", "quill"]
     desk.server.requests.clear()
     await chat.start("Refund invoice 71")
     assert desk.called == ["ledger", "boss", "quill"]

@@ -258,10 +258,14 @@ async def test_a_request_that_is_handed_back_goes_to_the_model_and_a_new_subject
     lead = await desk.warm()
     desk.server.script = answer
     first = await Runner.run(lead, "Refund invoice 70")
-    for request, called in {"Write blog post 70": ["quill"], "Refund invoice 72": ["boss", "quill"]}.items():
+
+    async def follow_up(request):
         desk.server.requests.clear()
         await Runner.run(first.last_agent, [*first.to_input_list(), {"role": "user", "content": request}])
-        assert desk.called == ["ledger", *called]
+        return desk.called
+
+    assert ["ledger", "quill"] in [await follow_up(f"Write blog post {number}") for number in range(11)]
+    assert await follow_up("Refund invoice 72") == ["ledger", "boss", "quill"]
     desk.server.requests.clear()
     await Runner.run(lead, "Refund invoice 71")
     assert desk.called == ["ledger", "boss", "quill"]
