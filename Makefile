@@ -8,7 +8,7 @@ demo: .venv/autogen.installed
 
 test: lint postgres pgbouncer chromium .venv/mcp1/installed
 	WHOKNOWS_TEST_MCP1_PYTHON="$(CURDIR)/.venv/mcp1/bin/python" $(BIN)/pytest -n 2 -ra
-	.venv/sdks/bin/pytest -ra tests/sdks
+	.venv/sdks/bin/pytest -n 2 -ra tests/sdks
 
 faults: .venv/dev.installed postgres
 	WHOKNOWS_FAULTS=long $(BIN)/pytest -n 2 -rsP --show-capture=stdout tests/faults

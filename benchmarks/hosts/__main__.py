@@ -103,9 +103,9 @@ def main(
     data: DataFolder,
     hosts: Annotated[list[str], typer.Argument(help="Groups or hosts. The SDKs have their own environment.")],
     stream: list[str] | None = None,
-    warm_up: int = 3000,
-    settle: int = 50,
-    requests: int = 200,
+    warm_up: int = 2000,
+    settle: int = 20,
+    requests: int = 150,
 ) -> None:
     """Learn from WARM_UP requests, serve SETTLE more through the host, and measure the next REQUESTS."""
     if unknown := {*hosts} - {*GROUPS, *HOSTS}:

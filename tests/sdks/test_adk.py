@@ -235,7 +235,7 @@ async def test_a_request_that_is_sent_back_goes_to_the_model_and_a_new_subject_d
     def answer(request):
         said = [each["content"] for each in request["messages"] if each["role"] == "user"]
         latest = [each for each in said if not each.startswith("For context")][-1]
-        if request["model"] == "ledger" and latest != "Refund invoice 70":
+        if request["model"] in ("ledger", "forge") and latest != "Refund invoice 70":
             return tool_calls(("transfer_to_agent", {"agent_name": "lead"}))
         return AdkCases().reply(request, "quill" if request["model"] == "boss" else None, None)
 
@@ -251,8 +251,8 @@ async def test_a_request_that_is_sent_back_goes_to_the_model_and_a_new_subject_d
     assert ["ledger", "quill"] in [await follow_up(f"Write blog post {number}") for number in range(11)]
     assert await follow_up("Refund invoice 72") == ["ledger", "boss", "quill"]
     desk.server.requests.clear()
-    await chat.start("Refund invoice 71")
-    assert desk.called == ["ledger", "boss", "quill"]
+    await chat.start("Fix Python bug 71")
+    assert desk.called == ["forge", "boss", "quill"]
 
 
 async def test_each_lead_of_a_tree_has_a_team_and_the_options_for_its_own_members(desk):
@@ -302,16 +302,10 @@ async def test_a_leads_own_answer_is_streamed_as_in_stock(desk):
     assert len(ids_in(ours)) == 1
 
 
-async def test_a_correction_replaces_the_models_own_transfer(desk):
-    class Listener:
-        @hookimpl
-        def whoknows_decided(self, decision):
-            made.append(decision)
-
-    made, lead = [], desk.lead()
-    chat = Chat(lead, plugin := RoutingPlugin(plugins=[Listener()]))
-    await chat.start("Refund invoice 7")
-    plugin.team_of(lead).feedback(made[0], right=False, instead="quill")
+async def test_a_correction_by_an_events_id_replaces_the_models_own_transfer(desk):
+    chat = Chat(lead := desk.lead(), plugin := RoutingPlugin())
+    [decision] = ids_in(await chat.start("Refund invoice 7"))
+    plugin.team_of(lead).feedback(decision, right=False, instead="quill")
     assert (await chat.start("Refund invoice 7"))[-1].author == "quill"
 
 

@@ -250,11 +250,11 @@ async def test_a_forced_tool_choice_is_left_to_the_model(desk):
 
 async def test_a_request_that_is_handed_back_goes_to_the_model_and_a_new_subject_does_not(desk):
     def answer(request):
-        if request["model"] == "ledger" and last_said(request) != "Refund invoice 70":
+        if request["model"] in ("ledger", "forge") and last_said(request) != "Refund invoice 70":
             return tool_calls(("transfer_to_lead", {}))
         return tool_calls(("transfer_to_quill", {})) if request["model"] == "boss" else "Done."
 
-    desk.agents["ledger"].handoffs = [desk.lead]
+    desk.agents["ledger"].handoffs = desk.agents["forge"].handoffs = [desk.lead]
     lead = await desk.warm()
     desk.server.script = answer
     first = await Runner.run(lead, "Refund invoice 70")
@@ -267,15 +267,15 @@ async def test_a_request_that_is_handed_back_goes_to_the_model_and_a_new_subject
     assert ["ledger", "quill"] in [await follow_up(f"Write blog post {number}") for number in range(11)]
     assert await follow_up("Refund invoice 72") == ["ledger", "boss", "quill"]
     desk.server.requests.clear()
-    await Runner.run(lead, "Refund invoice 71")
-    assert desk.called == ["ledger", "boss", "quill"]
+    await Runner.run(lead, "Fix Python bug 71")
+    assert desk.called == ["forge", "boss", "quill"]
 
 
 @streaming
 async def test_a_correction_replaces_the_models_own_handoff(desk, streams):
     lead = routed(desk.lead)
     [decision] = decisions(await run(lead, "Refund invoice 7", streams))
-    team_of(lead).feedback(decision, right=False, instead="quill")
+    team_of(lead).feedback(decision.id, right=False, instead="quill")
     result = await run(lead, "Refund invoice 7", streams)
     assert result.last_agent.name == "quill"
     assert "transfer_to_ledger" not in str([getattr(e, "data", "") for e in getattr(result, "events", ())])
