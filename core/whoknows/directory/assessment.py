@@ -36,8 +36,6 @@ class Overruled:
     heir: str | None
     """Who was right instead, if that is known and the member is eligible now."""
     by_person: bool
-    is_clear: bool
-    """Whether that far outvotes all that speaks for the member. If not, only a pick of it gives way."""
 
 
 class Forecast(NamedTuple):

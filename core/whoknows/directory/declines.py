@@ -1,66 +1,79 @@
-"""Which declines still hold. A member that answers again undoes some of its own."""
+"""Which declines still hold, and how often they are tested. A member that answers again undoes some."""
 
 from collections import defaultdict
 from collections.abc import Container
+from dataclasses import dataclass, field
 from math import sqrt
 
-import numpy as np
+from whoknows.directory.features import Vector
 
-from whoknows.directory.features import Features
-from whoknows.directory.index import Index
-
-_OUTAGE = (
-    4  # A member that declines this many in a row is likelier to be out of order than to be misdescribed.
-)
+_OUTAGE = 4  # A member that declines this many in a row is likelier to be out of order than misdescribed.
 _SAME_SUBJECT = 0.4  # a similarity
-_TRIED = 0.02  # of the requests that declines keep from a member who still answers others
-_MOST_TRIED = 0.2
+# The share of the requests that declines keep from a member which it is given all the same. Each trial that
+# fails costs a user a turn, so there are few unless something says that the member may be back.
+_TRIED, _TRIED_IF_BACK = 0.02, 0.2
+
+
+@dataclass
+class _Record:
+    """One member's."""
+
+    rows: dict[str, int] = field(default_factory=dict)
+    """By turn, for each decline that stands."""
+    in_a_row: set[str] = field(default_factory=set)
+    """The turns that it has declined since its last answer."""
+    has_passed_trial: bool = False
+    """Since its last decline."""
 
 
 class Declines:
-    def __init__(self, index: Index) -> None:
-        self._index = index
-        self._standing: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        """For each member, the row of each turn that it declined."""
-        self._since_answer: defaultdict[str, set[str]] = defaultdict(set)
+    def __init__(self) -> None:
+        self._records: defaultdict[str, _Record] = defaultdict(_Record)
         self.undone: set[tuple[str, str]] = set()
         """The turn and member of each."""
 
     def add(self, member: str, turn: str, row: int) -> None:
-        self._standing[member].setdefault(turn, row)
-        self._since_answer[member].add(turn)
+        record = self._records[member]
+        record.rows.setdefault(turn, row)
+        record.in_a_row.add(turn)
+        record.has_passed_trial = False
         self.undone.discard((turn, member))
 
-    def answer(self, member: str, features: Features) -> set[str]:
-        """Undo the declines of like requests, and those of an outage that is over. Returns their turns."""
-        in_a_row = self._since_answer.pop(member, set())
-        turns = self._like(member, features) | (in_a_row if len(in_a_row) >= _OUTAGE else set())
-        for turn in turns:
-            self._standing[member].pop(turn, None)
-            self.undone.add((turn, member))
-        return turns
+    def end_run(self, member: str) -> set[str]:
+        """The member has answered. Undo the declines of an outage that this ends, and return their turns."""
+        record = self._records[member]
+        turns, record.in_a_row = record.in_a_row, set()
+        return self._undo(member, turns if len(turns) >= _OUTAGE else set())
 
-    def awaits_answer(self, member: str, features: Features) -> bool:
-        """Whether an answer to this request would change anything."""
-        return bool(self._since_answer.get(member) or self._like(member, features))
+    def pass_trial(self, member: str, similarity: Vector) -> set[str]:
+        """Undo the declines of requests like one that the member answered on trial. Returns their turns."""
+        record = self._records[member]
+        record.has_passed_trial = True
+        return self._undo(
+            member, {turn for turn, row in record.rows.items() if similarity[row] > _SAME_SUBJECT}
+        )
 
     def has_any(self, member: str) -> bool:
-        return bool(self._standing.get(member))
+        return bool(self._records[member].rows)
+
+    def is_in_run(self, member: str) -> bool:
+        return bool(self._records[member].in_a_row)
 
     def trial_chance(self, member: str) -> float:
-        """During an outage the member is tried often at first, and less as it lasts."""
-        in_a_row = len(self._since_answer.get(member, ()))
-        return min(max(1 / sqrt(in_a_row), _TRIED), _MOST_TRIED) if in_a_row >= _OUTAGE else _TRIED
+        record = self._records[member]
+        if len(record.in_a_row) >= _OUTAGE:  # The longer an outage has lasted, the less likely it ends now.
+            return min(max(1 / sqrt(len(record.in_a_row)), _TRIED), _TRIED_IF_BACK)
+        return _TRIED_IF_BACK if record.has_passed_trial else _TRIED
 
     def keep(self, kept: Container[tuple[str, str]]) -> None:
-        """Drop all but those of these turns and members."""
-        for member, rows in self._standing.items():
-            self._standing[member] = {turn: row for turn, row in rows.items() if (turn, member) in kept}
-            self._since_answer[member].intersection_update(self._standing[member])
+        """Drop all but the declines of these turns and members."""
+        for member, record in self._records.items():
+            record.rows = {turn: row for turn, row in record.rows.items() if (turn, member) in kept}
+            record.in_a_row.intersection_update(record.rows)
         self.undone = {each for each in self.undone if each in kept}
 
-    def _like(self, member: str, features: Features) -> set[str]:
-        if not (declined := self._standing.get(member)):
-            return set()
-        similarity = self._index.similarity(features)[np.array([*declined.values()])]
-        return {turn for turn, each in zip(declined, similarity, strict=True) if each > _SAME_SUBJECT}
+    def _undo(self, member: str, turns: set[str]) -> set[str]:
+        for turn in turns:
+            self._records[member].rows.pop(turn, None)
+            self.undone.add((turn, member))
+        return turns

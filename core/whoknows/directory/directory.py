@@ -65,13 +65,8 @@ class Directory:
             if record.entry.kind is Kind.CHANGE:
                 self.surprises.clear(record.entry.member)
             lesson = record.lesson or (self._rebuild(record) if record.entry.id in rebuilt else None)
-            if lesson and lesson.forecast:
-                self.surprises.add(lesson.forecast, record.conversation)
-            if lesson and teaches:
-                calibration, curve = self._fits_for(record.features)
-                calibration.add(lesson)
-                if lesson.forecast:
-                    curve.add(lesson.forecast)
+            if lesson:
+                self._take_lesson(lesson, record, is_news=teaches)
 
     def note_choice(self, member: str, features: Features) -> None:
         self.table.add_choice(member, features)
@@ -115,11 +110,7 @@ class Directory:
         scores = hand_on(chances, overruled)
         leader = max(scores, key=scores.__getitem__)
 
-        # Asking gains nothing from a pick that would only give way to the leader.
-        agreement = scores[leader] + sum(
-            scores[name] for name, each in overruled.items() if each.heir == leader
-        )
-        risk = curve.risk(agreement, search.novelty)
+        risk = curve.risk(scores[leader], search.novelty)
         doubt = find_doubt(search, leader, curve, self._picks[features.occasion, features.form])
         if not doubt and (wrong := disputed & {leader, max(chances, key=chances.__getitem__)}):
             doubt = f"{min(wrong)} may be wrong for such a request"
@@ -137,7 +128,7 @@ class Directory:
             is_suspect=self.surprises.is_suspect(leader),
             recurs=recurs,
             trial_chance=max(map(self.table.declines.trial_chance, declined), default=0),
-            forecast=None if doubt == UNCHECKED else Forecast(leader, agreement, search.novelty, risk),
+            forecast=None if doubt == UNCHECKED else Forecast(leader, scores[leader], search.novelty, risk),
             overruled=overruled,
             owner=index.members[search.votes.argmax()] if search.votes.max() > 0.5 else None,
             best_described=names[search.similarity[search.descriptions].argmax()],
@@ -160,6 +151,16 @@ class Directory:
             if not each.heir or name not in overruled:
                 disputed.add(name)
         return overruled, disputed
+
+    def _take_lesson(self, lesson: Lesson, record: Record, *, is_news: bool) -> None:
+        """Yet another copy of one request is no news, and would bend the fits to that request."""
+        calibration, curve = self._fits_for(record.features)
+        if is_news:
+            calibration.add(lesson)
+        if lesson.forecast:
+            self.surprises.add(lesson.forecast, record.conversation)
+            if is_news or record.entry.kind is Kind.OVERRULED:
+                curve.add(lesson.forecast)
 
     def _fits_for(self, features: Features) -> tuple[Calibration, RiskCurve]:
         if (key := (features.occasion, features.meaning is None)) not in self._fits:

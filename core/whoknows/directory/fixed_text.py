@@ -25,8 +25,11 @@ def without_fixed_text(text: str, index: Index) -> str:
     if not _runs(index, rows).size:
         return text
     phrases = phrases_of(text)
-    fixed = {each for each in set(phrases) if len(words_of(each)) > 1 and _is_fixed(each, index, rows)}
-    return "".join(each for each in phrases if each not in fixed).strip() if fixed else text
+    fixed = {each for each in set(phrases) if _is_fixed(each, index, rows)}
+    # One word alone, such as a label, may merely be common.
+    if not any(len(words_of(each)) > 1 for each in fixed):
+        return text
+    return "".join(each for each in phrases if each not in fixed).strip()
 
 
 def _is_fixed(phrase: str, index: Index, rows: Rows) -> bool:

@@ -14,10 +14,9 @@ from whoknows.directory.table import Table
 SOME = 0.13
 """An eighth of the vote, which a request on a neighbouring subject seldom gives to one row."""
 _PARAPHRASE, _SAME = 0.65, 0.8  # similarities
-# To overrule a member, outcomes also need this share of its own vote. A person corrects only some mistakes,
-# so picks that went unchallenged say little against a correction.
-_CORRECTION, _DECLINES = 0.2, 0.5
-_CLEAR = 5  # times that share, from which the member's chance goes to its heir
+# To overrule a member, outcomes also need this share of its own vote. Only some mistakes are ever corrected
+# or declined, so the picks that went unchallenged count for less.
+_NEEDED = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,22 +73,19 @@ def weigh_outcomes(
     if overruled and is_same.any():
         right = table.index.members[facts["member"][is_same][facts["sequence"][is_same].argmax()]]
         if any(each.by_person and each.heir == right for each in overruled.values()):
-            overruled = {
-                name: Overruled(right, by_person=True, is_clear=True) for name in names if name != right
-            }
+            overruled = {name: Overruled(right, by_person=True) for name in names if name != right}
     return Outcomes(overruled, disputed)
 
 
 def hand_on(chances: Mapping[str, float], overruled: Mapping[str, Overruled]) -> dict[str, float]:
-    """A member who is clearly wrong leaves its chance to its heir, or else to all the others alike."""
+    """A member who is overruled leaves its chance to its heir, or else to all the others alike."""
     scores = dict(chances)
     for name, each in overruled.items():
-        if each.is_clear:
-            heirs = [each.heir] if each.heir else [*chances.keys() - {name}]
-            for heir in heirs:
-                scores[name] -= chances[name] / len(heirs)
-                scores[heir] += chances[name] / len(heirs)
-    return scores
+        heirs = [each.heir] if each.heir else [*chances.keys() - {name}]
+        for heir in heirs:
+            scores[name] -= chances[name] / len(heirs)
+            scores[heir] += chances[name] / len(heirs)
+    return {name: max(score, 0) for name, score in scores.items()}
 
 
 def _case(table: Table, near: Neighbours, member: str, outcomes: list[_Outcome]) -> _Case | None:
@@ -108,14 +104,15 @@ def _case(table: Table, near: Neighbours, member: str, outcomes: list[_Outcome])
             is_corrected |= is_paraphrase & outcome.by_person
     if not standing:
         return None
-    places = np.array([each.place for each in standing])
-    _, heir, by_person = max(standing, key=lambda each: votes[each.place])
-    against = votes[places].sum() + votes[is_corrected].sum()
-    needed = votes[is_own & ~is_corrected].sum() * (_CORRECTION if by_person else _DECLINES)
+    against = votes[[each.place for each in standing]].sum() + votes[is_corrected].sum()
+    needed = _NEEDED * votes[is_own & ~is_corrected].sum()
     if against <= max(SOME, needed):
         return None
-    conversations = set(facts["conversation"][places[votes[places] > SOME / 4]].tolist())
-    return _Case(Overruled(heir, by_person, bool(against > _CLEAR * needed)), against - needed, conversations)
+    # Where whoknows itself chose who came next, an outcome names no heir, and goes along with the others.
+    counting = [each for each in standing if near.similarity[near.rows[each.place]] > SOME] or standing
+    _, heir, by_person = max(counting, key=lambda each: (each.heir is not None, votes[each.place]))
+    agreeing = [each.place for each in counting if each.heir in (heir, None)]
+    return _Case(Overruled(heir, by_person), against - needed, set(facts["conversation"][agreeing].tolist()))
 
 
 def _settle(cases: Mapping[str, _Case]) -> dict[str, Overruled]:

@@ -39,7 +39,7 @@ class Record:
 class Table:
     def __init__(self, wording: Wording, priors: Mapping[str, Sequence[Features]]) -> None:
         self.index, self.wordings = Index(), Wordings(wording)
-        self.declines = Declines(self.index)
+        self.declines = Declines()
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
         """By turn."""
         self._rows: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -55,6 +55,9 @@ class Table:
     def entries(self, turn: str) -> Sequence[Entry]:
         return self._entries.get(turn, ())
 
+    def is_on_trial(self, member: str, turn: str) -> bool:
+        return any(each.kind is Kind.TRIAL and each.member == member for each in self.entries(turn))
+
     def add(self, records: Sequence[Record], now: Clock) -> list[bool]:
         """Take in new records, oldest first. Returns for each whether it is more than yet another copy."""
         self.index.reserve(len(records))
@@ -66,7 +69,9 @@ class Table:
             if entry.kind is Kind.CHANGE:
                 self.wordings.note_change(entry.member, entry.sequence)
             elif entry.kind is Kind.ANSWER:
-                turns |= self.declines.answer(entry.member, record.features)
+                turns |= self.declines.end_run(entry.member)
+                if self.is_on_trial(entry.member, entry.turn):
+                    turns |= self.declines.pass_trial(entry.member, self.index.similarity(record.features))
             is_news.append(entry.kind not in WEIGHTLESS and self._add_row(record))
         if now.steps == self._steps:
             self._weigh(turns, now)

@@ -29,7 +29,7 @@ _WEIGHTS = {
     Kind.CONFIRMATION: (ONE, ONE),
 }
 _UNEARNED = frozenset({Kind.PICK, Kind.DEFERRING_REPLY})
-WEIGHTLESS = frozenset({Kind.CHANGE, Kind.ANSWER, *RATINGS})
+WEIGHTLESS = frozenset({Kind.CHANGE, Kind.OVERRULED, Kind.TRIAL, Kind.ANSWER, *RATINGS})
 """These bear on other entries, or are read apart."""
 BACKING = frozenset({Kind.PICK, Kind.CITATION, Kind.CONFIRMATION})
 """A wrongly chosen member answers fluently too, so a claim counts only beside one of these."""

@@ -46,8 +46,12 @@ def learn_pick(situation: Situation, pick: Pick, heir: str, replica: Replica) ->
         learn_answer(turn, replica, may_be_decline=lambda _: False)
     # A reply that reads as a decline, and was passed on, must not become known as an answer.
     is_passed_on = situation.is_likely_declined and pick.choice != FINISH
-    # A pick that gives way teaches nothing: the selector was wrong, and it never chose the heir.
-    if not assessment or heir != pick.choice or is_passed_on or not _says_who_knows(situation):
+    if not assessment or is_passed_on or not _says_who_knows(situation):
+        return []
+    if heir != pick.choice:  # The selector was wrong, and never chose the heir. That teaches only the risk.
+        replica.learn(
+            [Draft(Kind.OVERRULED, pick.choice, turn, occurrence(turn), lesson=assessment.lesson(heir))]
+        )
         return []
     draft = Draft.pick(turn, pick.choice, assessment.lesson(pick.choice, pick.slipped))
     replica.learn([replace(draft, withheld=situation.withheld, needs_model=pick.needs_model)])
@@ -72,6 +76,10 @@ def learn_decline(situation: Situation, pick: Pick, replica: Replica, plugins: P
     return faults
 
 
+def learn_trial(turn: Turn, member: str, replica: Replica) -> None:
+    replica.learn([Draft(Kind.TRIAL, member, turn)])
+
+
 def learn_answer(turn: Turn, replica: Replica, may_be_decline: Callable[[Turn], bool]) -> None:
     """Learn that the last message is a member's answer, if it is one and could undo a decline."""
     reply = turn.messages[-1]
@@ -83,9 +91,9 @@ def learn_answer(turn: Turn, replica: Replica, may_be_decline: Callable[[Turn], 
     answered = turn.answered_by(reply)
     if not answered.messages or turn.refusals or turn.form in (Form.CALL, Form.FAILURE):
         return
-    features = replica.features(Request.of(answered))
     with replica.directory() as directory:
-        is_awaited = directory.table.declines.awaits_answer(reply.speaker, features)
+        table = directory.table
+        is_awaited = table.declines.is_in_run(reply.speaker) or table.is_on_trial(reply.speaker, answered.id)
     if is_awaited and not may_be_decline(turn):
         replica.learn([Draft(Kind.ANSWER, reply.speaker, answered, occurrence(turn))])
 

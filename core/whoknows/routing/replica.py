@@ -23,7 +23,7 @@ from whoknows.directory.priors import own_texts, prior_texts
 from whoknows.directory.table import Record
 from whoknows.directory.wording import Wording
 from whoknows.errors import StoreError, UsageError
-from whoknows.fold.traces import Kind
+from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Turn
 from whoknows.fold.weights import BACKING, Clock
@@ -352,20 +352,25 @@ class Replica:
         new = {draft.entry.id: draft for draft in drafts}
         for entry in known:
             new.pop(entry.id, None)
-        learned = []
-        for draft in new.values():
-            if draft.kind is not Kind.CLAIM or (draft.turn.id, draft.member) in backed:
-                wording, conversation = (
-                    self.wording(draft.turn, draft.withheld),
-                    digest(draft.turn.conversation),
-                )
-                entry, features = (
-                    replace(draft.entry, wording=wording.id),
-                    self.features_to_keep(draft.request),
-                )
-                record = Record(entry, conversation, features, draft.lesson, wording=wording)
-                learned.append(Learned(record, time.time()))
-        return learned
+        counting = (
+            draft
+            for draft in new.values()
+            if draft.kind is not Kind.CLAIM or (draft.turn.id, draft.member) in backed
+        )
+        return [Learned(self._record(draft, known), time.time()) for draft in counting]
+
+    def _record(self, draft: Draft, known: Sequence[Entry]) -> Record:
+        wording, request = self.wording(draft.turn, draft.withheld), draft.request
+        # With no id for the conversation, the same words are the same turn. Under other conditions they are
+        # another request, or each pick would displace the last.
+        picks = (
+            each for each in known if each.kind is draft.kind is Kind.PICK and each.request == request.key
+        )
+        if any(each.member == draft.member and each.wording != wording.id for each in picks):
+            request = replace(request, key=digest(request.key, wording.id))
+        entry = replace(draft.entry, wording=wording.id, request=request.key)
+        features = self.features_to_keep(request)
+        return Record(entry, digest(draft.turn.conversation), features, draft.lesson, wording=wording)
 
     def _mend_meanings(self) -> None:
         """Once the encoder works again, start anew with the vectors that the directory went without."""

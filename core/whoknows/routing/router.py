@@ -13,7 +13,7 @@ from whoknows.directory.ratings import RETRIED
 from whoknows.fold.names import FINISH
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
-from whoknows.routing.learner import learn_answer, learn_decline, learn_pick, read_messages
+from whoknows.routing.learner import learn_answer, learn_decline, learn_pick, learn_trial, read_messages
 from whoknows.routing.order import Pick, Situation, Unsettled, settle
 from whoknows.routing.parts import is_open_part
 from whoknows.routing.replica import Replica
@@ -109,8 +109,10 @@ class Router:
             return self._pass_on(question, declined, pick)
         choice = self._heir(situation, pick.choice)
         notes = learn_pick(situation, pick, choice, self.replica)
-        is_tried = situation.is_trial and not situation.is_corrected(pick.choice)
-        if pick.stands or situation.in_shadow or is_tried:
+        is_corrected = situation.is_corrected(pick.choice)
+        if pick.stands or situation.in_shadow or (situation.is_trial and not is_corrected):
+            if choice != pick.choice and not is_corrected:
+                learn_trial(situation.turn, pick.choice, self.replica)
             decision = question.answered(pick.choice, pick.choice)
         else:
             decision = self._by_ratings(situation, question.answered(pick.choice, choice), Reason.OUTCOME)

@@ -1,0 +1,82 @@
+"""A rating is weak evidence of how well a member did."""
+
+import subprocess
+import sys
+from itertools import count
+
+import pytest
+
+from chat import MEMBERS, Script, owner, requests, says, user, warm
+from whoknows import Member, UsageError
+
+TWICE = [text for text, _ in requests(72) if "twice" in text]
+conversations = map(str, count())
+
+
+def play(team, able, rounds):
+    """Duplicate charges go well only with those who are `able`. Returns who got each of them."""
+    firsts = []
+    for text, member in requests(72) * rounds:
+        decision = team.route([user(text)], conversation=next(conversations), selector=owner)
+        team.rate(decision, decision.member in (able if text in TWICE else [member]))
+        if text in TWICE:
+            firsts.append(decision.member)
+        else:
+            assert decision.member == member
+    return firsts
+
+
+def test_work_that_a_member_steadily_fails_goes_to_one_who_does_better_at_no_more_calls(make):
+    team = warm(make(), 72)
+    assert play(team, ["quill"], 6)[-12:].count("quill") >= 10
+    assert team.savings().asked < 20
+
+
+def test_a_member_whose_tolerance_is_0_is_never_tried(make):
+    members = [Member(name, text, tolerance=0 if name == "boss" else None) for name, text in MEMBERS.items()]
+    assert {"forge", "quill"} <= set(firsts := play(warm(make(members), 72), ["boss"], 4))
+    assert "boss" not in firsts
+
+
+def test_one_conversation_cannot_move_a_subject_and_the_selector_hears_nothing_of_ratings(make):
+    team, selector = warm(make(tolerance=0.001), 72), Script(owner)
+    for text in TWICE * 3:
+        chat = [user(text, id=next(conversations))]
+        team.rate(team.route(chat, conversation="one", selector=selector), 0)
+    assert {team.route([user(text)], selector=selector).member for text in TWICE} == {"ledger"}
+    assert not any("wrong" in prompt for prompt in selector.prompts)
+
+
+def test_ratings_can_come_later_by_id_from_another_process(make):
+    team = warm(make(name="desk"), 72)
+    ids = [
+        team.route([user(text)], conversation=next(conversations), selector=owner).id for text in TWICE * 2
+    ]
+    code = f"from whoknows import Team; team = Team.reopen('desk'); [team.rate(each, 0) for each in {ids}]"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    decision = make(name="desk").route([user(TWICE[0])], selector=owner)
+    assert (decision.replaced, decision.member != "ledger") == ("ledger", True)
+    assert "rated poorly" in decision.notes[-1]
+
+
+def test_a_rating_of_the_last_turn_counts_for_the_request_and_a_later_one_replaces_it(make):
+    team, ends = warm(make(), 72), []
+    for text in TWICE * 2:
+        conversation, chat = next(conversations), [user(text), says("ledger", "That is taken care of.")]
+        team.route(chat[:1], conversation=conversation, selector=owner)
+        ends.append(team.route(chat, conversation=conversation, can_finish=True, selector=Script("FINISH")))
+    for score, replaced in [(0.1, "ledger"), (0.9, "")]:
+        for end in ends:
+            team.rate(end.id, score)
+        assert team.route([user(TWICE[0])], selector=owner).replaced == replaced
+
+
+@pytest.mark.parametrize("score", [5, -1, float("nan"), "up", None])
+def test_a_bad_score_is_refused(make, score):
+    with pytest.raises(UsageError, match="from 0 to 1"):
+        (team := make()).rate(team.route([user("Refund me")]), score)
+
+
+def test_an_unknown_id_is_refused(make):
+    with pytest.raises(UsageError, match="has no decision 'abc'"):
+        make().rate("abc", 1)
