@@ -7,6 +7,7 @@ import typer
 
 COMMANDS = [
     "streams",
+    "tolerance",
     "compare",
     "evidence",
     "review",

@@ -88,6 +88,9 @@ class Outcome:
     """Its kind, where replies are routed."""
     passed_on: bool
     """Whether another member got the request after that reply."""
+    differed: bool
+    """Whether the first pick was another than the selector's."""
+    is_after_outage: bool
 
 
 def play(router: Router, conversations: Iterable[Conversation], under: Conditions) -> list[Outcome]:
@@ -101,6 +104,11 @@ def accuracy(outcomes: Iterable[Outcome]) -> float:
 
 def calls(outcomes: Iterable[Outcome]) -> float:
     return mean(outcome.calls for outcome in outcomes)
+
+
+def lost(outcomes: Iterable[Outcome]) -> float:
+    """The share of turns that whoknows got wrong by itself. At most this is lost by not always asking."""
+    return mean(outcome.differed and not outcome.right for outcome in outcomes)
 
 
 def last_fifth(outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
@@ -133,6 +141,7 @@ class _Loop:
     ) -> tuple[Outcome, list[Message]]:
         selector, under, lot = self._selector, self._under, self._lots.random()
         owner, expected = recorded["name"], recorded.get("pick", recorded["name"])
+        lot = 0 if "always_declined" in recorded else lot
         able = (owner, *recorded.get("also_right", ()))
         selector.calls = selector.characters = 0
         selector.expect(conversation.members, expected, transcript[-1]["content"])
@@ -159,4 +168,6 @@ class _Loop:
         elif heir := reply(member, kind := "declines"):
             reply(heir, "answers")
         costs = first_calls, selector.calls, selector.characters
-        return Outcome(owner, right, *costs, kind, bool(heir)), spoken
+        return Outcome(
+            owner, right, *costs, kind, bool(heir), member != expected, "after_outage" in recorded
+        ), spoken

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from .data import Texts, load, load_texts
+from .data import Conversation, Texts, load, load_texts
 from .protocol import Conditions, Outcome, Router, play
+from .variations import in_letters, with_outage, with_typos
 
 Only = Annotated[list[str] | None, typer.Option(help="Only the runs on this stream. May be repeated.")]
 
@@ -22,43 +23,64 @@ class Run:
     noise: float = 0.0
     corrections: float = 0.0
     declines: float = 0.0
+    ratings: float = 0.0
+    typos: float = 0.0
+    """The share of the users' messages that are mistyped."""
+    wrapped: bool = False
+    """Whether each comes inside the same greeting and signature."""
+    outage: bool = False
     seed: int = 1
 
     @property
     def has_outcomes(self) -> bool:
-        return bool(self.corrections or self.declines)
+        return bool(self.corrections or self.declines or self.ratings)
 
     def play(self, data: Path, router: Callable[[Texts], AbstractContextManager[Router]]) -> list[Outcome]:
         """`router` makes one from the members' examples."""
         replies = load_texts(data, "replies") if self.declines else {}
-        conditions = Conditions(self.noise, self.corrections, self.declines, self.seed, replies)
+        conditions = Conditions(self.noise, self.corrections, self.declines, self.seed, replies, self.ratings)
         with router(self.load_examples(data)) as opened:
-            return play(opened, load(data, self.stream), conditions)
+            return play(opened, self._conversations(data), conditions)
 
     def load_examples(self, data: Path) -> Texts:
         # They are written from the descriptions alone, which a misled stream shares with its source.
         return load_texts(data, f"{self.stream.removesuffix('_misled')}.examples") if self.examples else {}
 
     def __str__(self) -> str:
-        kinds = ("examples", "noise", "corrections", "declines")
-        return ", ".join([self.stream, *(kind for kind in kinds if getattr(self, kind))])
+        kinds = ("examples", "noise", "corrections", "declines", "typos", "wrapped", "outage")
+        rated = [f"{self.ratings:.0%} rated"] if self.ratings else []
+        return ", ".join([self.stream, *(kind for kind in kinds if getattr(self, kind)), *rated])
+
+    def _conversations(self, data: Path) -> list[Conversation]:
+        conversations = load(data, self.stream)
+        if self.typos:
+            conversations = with_typos(conversations, self.typos)
+        if self.wrapped:
+            conversations = in_letters(conversations)
+        return with_outage(conversations) if self.outage else conversations
 
 
 CORRECTIONS, DECLINES = 0.25, 0.75
 RUNS = (
+    Run("shop"),
     Run("banking_gpt4"),
     Run("banking_gpt4", examples=True),
     Run("clinc"),
     Run("clinc", examples=True),
     Run("clinc", noise=0.1),
+    Run("clinc", typos=0.5),
+    Run("clinc", wrapped=True),
     Run("metatool"),
-    Run("metatool", examples=True),
     Run("sgd"),
     Run("sgd", noise=0.1),
     Run("groupchats"),
     Run("banking_gpt4", declines=DECLINES),
     Run("clinc_misled", declines=DECLINES),
     Run("clinc_misled", corrections=CORRECTIONS),
+    Run("clinc", declines=DECLINES, outage=True),
+    Run("clinc", ratings=0.3),
+    Run("clinc_misled", ratings=1),
+    Run("banking_gpt4", ratings=1),
 )
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from chat import Script, owner, requests, user, warm
+from whoknows.routing.encoder import MINILM
 
 OFFICES = ["billing", "privacy", "security", "hiring", "travel", "payroll", "legal", "parking", "catering"]
 NOTICE = " ".join(
@@ -67,3 +68,15 @@ def test_a_request_that_names_another_member_is_not_sure_and_teaches_nothing(mak
     team = warm(make(selector=owner), 72)
     assert [team.route([user(text)], selector=Script("ledger")).reason for _ in range(3)] == ["selector"] * 3
     assert team.expert("write a blog post") == "quill"
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("my crad was stoolen, chek the acount", "my card was stolen, chek the account"),
+        ("rugs, a heater and git on EUR", "rugs, a heater and git on EUR"),
+    ],
+)
+def test_slips_of_the_finger_are_mended_and_rare_words_are_not(typed, read):
+    assert MINILM.encode(typed) @ MINILM.encode(read) > 0.999
+    assert MINILM.encode("a heater") @ MINILM.encode("a theater") < 0.9

@@ -14,9 +14,10 @@ from whoknows.directory.table import Table
 SOME = 0.13
 """An eighth of the vote, which a request on a neighbouring subject seldom gives to one row."""
 _PARAPHRASE, _SAME = 0.65, 0.8  # similarities
-# To overrule a member, outcomes also need this share of its own vote. Only some mistakes are ever corrected
-# or declined, so the picks that went unchallenged count for less.
-_NEEDED = 0.6
+# To overrule a member, outcomes must lead a third of its own vote: only some mistakes are ever corrected or
+# declined, so picks that went unchallenged count for less. Declines need a second conversation as well. One
+# correction is enough, and so must lead by more, or it would take neighbouring subjects with it.
+_OWN_SHARE, _LEAD_OF_DECLINES, _LEAD_OF_CORRECTIONS = 1 / 3, 0.1, 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,15 +105,15 @@ def _case(table: Table, near: Neighbours, member: str, outcomes: list[_Outcome])
             is_corrected |= is_paraphrase & outcome.by_person
     if not standing:
         return None
-    against = votes[[each.place for each in standing]].sum() + votes[is_corrected].sum()
-    needed = _NEEDED * votes[is_own & ~is_corrected].sum()
-    if against <= max(SOME, needed):
-        return None
     # Where whoknows itself chose who came next, an outcome names no heir, and goes along with the others.
     counting = [each for each in standing if near.similarity[near.rows[each.place]] > SOME] or standing
     _, heir, by_person = max(counting, key=lambda each: (each.heir is not None, votes[each.place]))
+    against = votes[[each.place for each in standing]].sum() + votes[is_corrected].sum()
+    lead = against - _OWN_SHARE * votes[is_own & ~is_corrected].sum()
+    if lead <= (_LEAD_OF_CORRECTIONS if by_person else _LEAD_OF_DECLINES):
+        return None
     agreeing = [each.place for each in counting if each.heir in (heir, None)]
-    return _Case(Overruled(heir, by_person), against - needed, set(facts["conversation"][agreeing].tolist()))
+    return _Case(Overruled(heir, by_person), lead, set(facts["conversation"][agreeing].tolist()))
 
 
 def _settle(cases: Mapping[str, _Case]) -> dict[str, Overruled]:

@@ -18,6 +18,7 @@ from whoknows.directory.features import Vector, unit
 from whoknows.errors import UsageError
 from whoknows.hooks import Encoder
 from whoknows.routing.download import Download, NotReady, download_model
+from whoknows.routing.spelling import Speller
 from whoknows.store.forks import PerProcess, lock_held_across_forks
 
 __all__ = ["MINILM", "EncoderLike", "NotReady", "as_encoder", "can_be_found", "find_encoder", "hub_folder"]
@@ -125,9 +126,10 @@ def _load_files(model: Path, tokenizer_file: Path) -> tuple[Any, Any]:
 class _Model:
     """An ONNX transformer with its tokenizer."""
 
-    def __init__(self, model: Path, tokenizer: Path, pooling: str = "mean") -> None:
+    def __init__(self, model: Path, tokenizer: Path, pooling: str = "mean", *, spells: bool = False) -> None:
         with _RUNNING.lock:
             self._session, self._tokenizer = _load_files(model, tokenizer)
+        self._speller = Speller(self._tokenizer.get_vocab()) if spells else None
         self._inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]
         self.pools_itself = "sentence_embedding" in outputs
@@ -136,6 +138,7 @@ class _Model:
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
 
     def encode(self, text: str) -> Vector:
+        text = self._speller.mend(text) if self._speller else text
         with _RUNNING.lock:
             encoding = self._tokenizer.encode(text)
             output = self._run(np.array([encoding.ids], np.int64))
@@ -152,10 +155,8 @@ class _Model:
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.arange(ids.size, dtype=np.int64)[None],
         }
-        output: Vector = self._session.run([self._output], {name: inputs[name] for name in self._inputs})[0][
-            0
-        ]
-        return output
+        [batch] = self._session.run([self._output], {name: inputs[name] for name in self._inputs})
+        return np.asarray(batch[0])
 
 
 class MiniLM:
@@ -183,7 +184,7 @@ class MiniLM:
         model, tokenizer = self.download.files()
         with _LOADING.get():
             try:
-                self._model = self._model or _Model(model, tokenizer)
+                self._model = self._model or _Model(model, tokenizer, spells=True)
             except Exception as error:  # Neither library has a base class for its errors.
                 raise self.download.reject(error) from error
             return self._model

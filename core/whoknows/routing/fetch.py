@@ -23,7 +23,7 @@ def fetch_files(cache: str, repository: str, revision: str, force: str, *names: 
 
 
 def fetch_model(folder: str, repository: str, *preferred: str) -> None:
-    """Put one ONNX file of a model into `folder`, with all that says how to use it. Prints the file's name."""
+    """Put one ONNX file of a model into `folder`, with all that says how to use it. Prints its name."""
     revision, names = _listing(repository)
     graphs = [name for name in preferred if name in names] or _matching(names, "*.onnx")
     if not graphs:
