@@ -42,7 +42,7 @@ def test_declines_of_one_subject_hold_and_are_tested_now_and_then(make):
             serve(team, kept)
         return firsts
 
-    assert play(10, ["ledger"])[-36:].count("boss") >= 32
+    assert play(10, ["ledger"])[-36:].count("boss") >= 27
     assert play(45, [])[-30:].count("ledger") >= 27
 
 

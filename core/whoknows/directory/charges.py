@@ -66,8 +66,10 @@ class Totals(NamedTuple):
         """How many misses there are for each that the risks foretell."""
         if self.risk <= 1e-9:
             return 1
-        prior = _PRIOR_MISSES * self.risk_by_weight / self.risk
-        return (self.found + prior) / (self.due + prior)
+        # The audits are believed the more, the more misses they have found or should have.
+        misses = max(self.found, self.due) * self.risk / self.risk_by_weight
+        trust = misses / (misses + _PRIOR_MISSES)
+        return 1 + trust * max((self.found - self.due) / self.risk, -1)
 
     def disagreement(self) -> Disagreement | None:
         """None until a turn has been taken without the selector."""

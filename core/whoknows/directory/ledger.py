@@ -59,13 +59,18 @@ class _Account:
         stake = 1 if charge.is_relay else (len(is_new) + 1) / (np.count_nonzero(is_new) + 1)
         cost = charge.risk * (stake if charge.is_new_subject else 1)
         spent = charge.risk + risks.sum(where=np.where(is_new, risks * stake, risks) <= cost)
-        allowance = tolerance * self._opening(of_team) / self._totals.scale
+        allowance = tolerance * self._opening(of_team) / self._scale
         is_paid_for = charge.risk <= allowance or spent <= allowance * (len(risks) + 1)
         return bool(is_paid_for and cost < min(_MOST_COST, _MOST_TOLERANCES * tolerance))
 
+    @property
+    def _scale(self) -> float:
+        """Audits can only narrow the gate. They are so few that to find no miss is mostly luck."""
+        return max(self._totals.scale, 1)
+
     def _opening(self, tolerance: float) -> float:
         """The share of the tolerance that the next turns may spend."""
-        turns, misses = self._totals.turns, max(self._totals.risk * self._totals.scale, 0)
+        turns, misses = self._totals.turns, max(self._totals.risk, 0) * self._scale
         # Misses come by chance, so room is kept for one standard deviation of their count.
         debt = misses + sqrt(misses) - tolerance * turns
         # It is paid off over half as many turns as it took to run up. Any faster, and the gate would swing.

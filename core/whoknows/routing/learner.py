@@ -43,7 +43,7 @@ def learn_pick(situation: Situation, pick: Pick, heir: str, replica: Replica) ->
     """`heir` is the pick, or whom it gives way to. Returns a note if the pick shows a change in the team."""
     assessment, turn = situation.assessment, situation.turn
     if situation.if_declined and pick.choice == FINISH:
-        learn_answer(turn, replica, may_be_decline=lambda _: False)
+        learn_answer(turn, replica, reads_as_decline=lambda _: False)
     # A reply that reads as a decline, and was passed on, must not become known as an answer.
     is_passed_on = situation.is_likely_declined and pick.choice != FINISH
     if not assessment or is_passed_on or not _says_who_knows(situation):
@@ -80,7 +80,7 @@ def learn_trial(turn: Turn, member: str, replica: Replica) -> None:
     replica.learn([Draft(Kind.TRIAL, member, turn)])
 
 
-def learn_answer(turn: Turn, replica: Replica, may_be_decline: Callable[[Turn], bool]) -> None:
+def learn_answer(turn: Turn, replica: Replica, reads_as_decline: Callable[[Turn], bool]) -> None:
     """Learn that the last message is a member's answer, if it is one and could undo a decline."""
     reply = turn.messages[-1]
     if not reply.speaker or reply.role != "member":
@@ -94,7 +94,7 @@ def learn_answer(turn: Turn, replica: Replica, may_be_decline: Callable[[Turn], 
     with replica.directory() as directory:
         table = directory.table
         is_awaited = table.declines.is_in_run(reply.speaker) or table.is_on_trial(reply.speaker, answered.id)
-    if is_awaited and not may_be_decline(turn):
+    if is_awaited and not reads_as_decline(turn):
         replica.learn([Draft(Kind.ANSWER, reply.speaker, answered, occurrence(turn))])
 
 

@@ -66,7 +66,7 @@ class Router:
         faults = read_messages(turn, start, self.replica, self.plugins)
         # An older reply may be read again after a restart, and says nothing of how its member is now.
         for index in range(max(start, len(ids) - 2), len(ids)):
-            learn_answer(turn.until(index), self.replica, self._weigher.may_be_decline)
+            learn_answer(turn.until(index), self.replica, self._weigher.reads_as_decline)
         progress.read = ids[-1] if ids else None
         return turn, faults
 

@@ -98,8 +98,9 @@ class Weigher:
         why = self._doubt_from_words(turn, assessment) if turn.form is Form.USER else None
         return Doubt(why) if why else None
 
-    def may_be_decline(self, turn: Turn) -> bool:
-        return bool(self._suspicion(turn, self._replica.assess(Request.of(turn), (*turn.members, FINISH))))
+    def reads_as_decline(self, turn: Turn) -> bool:
+        assessment = self._replica.assess(Request.of(turn), (*turn.members, FINISH))
+        return self._suspicion(turn, assessment) is Suspicion.LIKELY
 
     def _suspicion(self, turn: Turn, assessment: Assessment) -> Suspicion:
         return suspect_decline(turn, assessment, self._replica.encoder.name, self._replica.features)
