@@ -155,3 +155,12 @@ def test_worded_declines_stop_where_markers_do(make):
     while (decision := team.route(chat, conversation="c", can_finish=True, selector=selector)).member:
         chat.append(says(decision.member, f"Sorry, that is not my area, try somebody else{'!' * len(chat)}"))
     assert (decision.reason, len(chat), tally(team, "desk3")) == ("no_progress", 4, "no evidence yet")
+
+
+def test_a_team_grows_sure_although_whoever_spoke_last_is_never_on_offer(make):
+    team, last, decisions = make(selector=owner), "boss", []
+    for text, member in requests(216):
+        if member != last:
+            decisions.append(team.route([user(text)], candidates={"ledger", "forge", "quill"} - {last}))
+            last = member
+    assert sum(each.sure for each in decisions[-50:]) > 44

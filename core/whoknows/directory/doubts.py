@@ -9,6 +9,7 @@ from whoknows.directory.outcomes import SOME
 from whoknows.directory.priors import NOBODY
 from whoknows.directory.risk import FEWEST_PICKS, RiskCurve
 from whoknows.directory.search import Search
+from whoknows.directory.validity import Mask
 
 UNCHECKED = "like requests have not been checked under these conditions"
 _MOST_UNCHECKED = 1 / 3  # of the vote, so that checked evidence outvotes the rest two to one
@@ -18,8 +19,7 @@ _MOST_NEEDING_MODEL = 0.1
 def find_doubt(search: Search, leader: str, curve: RiskCurve, picks: int) -> str | None:
     """`picks` is how many the team has had after this form of message."""
     features = search.features
-    is_old_ground = search.nearest(search.is_unchecked) > search.nearest(search.is_checked) + SOME
-    if is_old_ground or search.unchecked_share > _MOST_UNCHECKED:
+    if _is_unchecked(search, leader):
         return UNCHECKED
     if picks < FEWEST_PICKS:
         return "too few picks so far"
@@ -33,6 +33,29 @@ def find_doubt(search: Search, leader: str, curve: RiskCurve, picks: int) -> str
     if _chance_of_needing_model(search, leader) > _MOST_NEEDING_MODEL:
         return "on like turns the model wrote more than a name"
     return None
+
+
+def _is_unchecked(search: Search, leader: str) -> bool:
+    """Whether the leader rests on picks that were made under other conditions, or among other choices."""
+    near = search.near
+    is_checked, similarity = search.is_checked[near.rows], near.similarity[near.rows]
+    votes = np.maximum(near.votes, 0) * (is_checked | search.is_unchecked[near.rows])
+
+    def is_much(rows: Mask) -> bool:
+        return bool(votes[rows].sum() > _MOST_UNCHECKED * votes.sum())
+
+    def is_nearest(rows: Mask) -> bool:
+        """By so much that the other checked rows are about something else."""
+        others = similarity.max(initial=0, where=is_checked & ~rows)
+        return bool(similarity.max(initial=0, where=rows) > others + SOME)
+
+    if is_much(old := search.is_unchecked[near.rows]) or is_nearest(old):
+        return True
+    # Picks without a rival settle nothing, unless it also loses such requests where it is on offer.
+    rivals = (
+        (name, without) for name, without in search.withheld.items() if name != leader and is_much(without)
+    )
+    return any(is_nearest(without) or search.vote(name) > SOME / 4 for name, without in rivals)
 
 
 def _chance_of_needing_model(search: Search, leader: str) -> float:

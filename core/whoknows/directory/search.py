@@ -45,7 +45,8 @@ class Search:
         )
         self.novelty = self.near.only(is_eligible[facts["member"][self.near.rows]]).novelty
         """How unlike the evidence of the eligible members the request is."""
-        self.unchecked_share = table.wordings.unchecked_share(index, self.near, validity, names)
+        self.withheld = table.wordings.withheld(facts["wording"][self.near.rows], names)
+        """For each choice, which of the nearest rows were made without it on offer."""
         self.has_conditions = bool(wording.prompt or wording.progress)
 
     def vote(self, member: str) -> float:

@@ -1,13 +1,12 @@
 """Which evidence holds on a turn: that which was made under the same conditions, with no change since."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whoknows.directory.index import Index, Neighbours, Source
+from whoknows.directory.index import Index, Source
 from whoknows.directory.wording import Wording
 
 Mask = NDArray[np.bool_]
@@ -83,19 +82,11 @@ class Wordings:
         is_elsewhere = (other_prompt | other_progress)[wording] & (facts["source"] >= Source.TRACE)
         return Validity(is_outdated, is_outdated | is_elsewhere)
 
-    def unchecked_share(
-        self, index: Index, near: Neighbours, validity: Validity, on_offer: Collection[str]
-    ) -> float:
-        """The share of the evidence's vote that is unchecked, or was cast without one of today's choices."""
-        facts, votes = index.facts[near.rows], np.maximum(near.votes, 0)
-        votes = np.where(facts["source"] >= Source.TRACE, votes, 0)
-        is_unchecked = validity.is_unchecked[near.rows]
-        without: Counter[str] = Counter()
-        by_wording = np.bincount(facts["wording"], votes * ~is_unchecked)
-        for number in np.flatnonzero(by_wording).tolist():
-            for name in self._wordings[number].withheld:
-                without[name] += by_wording[number] if name in on_offer else 0
-        return float((votes[is_unchecked].sum() + max(without.values(), default=0)) / (votes.sum() + 1e-9))
+    def withheld(self, numbers: NDArray[np.int32], on_offer: Container[str]) -> dict[str, Mask]:
+        """For each of today's choices that any of these wordings lacked, which of them did."""
+        lacking = {number: self._wordings[number].withheld for number in set(numbers.tolist())}
+        names = {name for each in lacking.values() for name in each if name in on_offer}
+        return {name: np.array([name in lacking[number] for number in numbers.tolist()]) for name in names}
 
     def _code(self, text: str) -> int:
         return self._codes.setdefault(text, len(self._codes))

@@ -19,6 +19,8 @@ from whoknows.routing.parts import hidden_part, unanswered
 from whoknows.routing.replica import Replica
 from whoknows.routing.words import names_threshold, telling_words
 
+_NEARLY_THE_SAME = 0.5  # a similarity. Further off, the risk already allows for a difference.
+
 
 class Doubt(NamedTuple):
     """Why the directory's leader is not to be followed."""
@@ -110,14 +112,20 @@ class Weigher:
         has_number = turn.request and any(map(str.isdigit, turn.request.text))
         if has_number and (names_threshold(self._told) or names_threshold(turn.conditions.prompt)):
             return "the team goes by amounts, which only the selector can compare"
-        # To an encoder, "turn off" is much like "turn on". A description tells them apart.
-        rival = assessment.best_described
-        for word in {*words_of(text)} if rival != leader else ():
-            if self._telling.get(word) == rival:
-                with self._replica.directory() as directory:
-                    if not directory.has_had_word(leader, word):
-                        return f"the request has a word of {rival}'s description that is new to {leader}"
+        if self._may_be_opposite(text, assessment):
+            return (
+                f"the request has a word of {assessment.best_described}'s description that is new to {leader}"
+            )
         return hidden_part(text, leader, self._assess_part(turn), whole=turn.whole)
+
+    def _may_be_opposite(self, text: str, assessment: Assessment) -> bool:
+        """To an encoder, "turn off" is much like "turn on". A description can tell them apart."""
+        leader, rival = assessment.leader, assessment.best_described
+        if rival == leader or assessment.nearness(leader) < _NEARLY_THE_SAME:
+            return False
+        words = {word for word in words_of(text) if self._telling.get(word) == rival}
+        with self._replica.directory() as directory:
+            return not all(directory.has_had_word(leader, word) for word in words)
 
     def _unanswered(self, turn: Turn) -> Iterator[Bid]:
         task = ""
