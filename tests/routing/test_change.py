@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from chat import MEMBERS, Script, owner, requests, says, tally, user, warm
+from chat import MEMBERS, Script, calls, owner, requests, result, says, tally, user, warm
 from whoknows import Conditions
 from whoknows.fold import weights
 
@@ -164,3 +164,42 @@ def test_a_team_grows_sure_although_whoever_spoke_last_is_never_on_offer(make):
             decisions.append(team.route([user(text)], candidates={"ledger", "forge", "quill"} - {last}))
             last = member
     assert sum(each.sure for each in decisions[-50:]) > 44
+
+
+def test_a_correction_holds_after_a_worded_decline(make):
+    team, ask = warm(make(tolerance=0)), user("Refund the customs duty")
+    team.feedback(team.route([ask], conversation="first", selector=Script("boss")), False, instead="quill")
+    chat = [ask, says("ledger", "Sorry, that is not my area. Please ask another team.")]
+    decision = team.route(chat, conversation="second", selector=Script("boss DECLINED"))
+    assert (decision.member, decision.reason) == ("quill", "outcome")
+
+
+def test_requests_with_no_conversation_id_are_still_learned_after_an_outage(make):
+    team = make()
+    for text in REFUNDS[:4]:
+        team.observe([user(text), says("ledger", "!defer")])
+    team.observe([user(REFUNDS[4]), says("ledger", "That is taken care of.")])
+    team.teach([user(REFUNDS[0])], "boss")
+    assert tally(team, "boss") == "1 pick"
+
+
+def test_a_change_of_duties_outlasts_busy_traffic_and_a_restart(make, monkeypatch):
+    monkeypatch.setattr(weights, "STEP", 16)
+    team = warm(make(), 72)
+    moved = (team.route([user(text)], selector=Script("boss")) for text in REFUNDS[:6] * 100)
+    assert any("duties of" in note for decision in moved for note in decision.notes)
+    for number in range(80):
+        team.observe([user("Fix it"), calls("forge", "run"), result("Passed")], conversation=f"bug {number}")
+    decision = make(tolerance=0.1).route([user(REFUNDS[-1])], selector=Script("boss"))
+    assert "have not been checked" in decision.notes[0]
+
+
+def test_prompts_whose_evidence_has_aged_out_take_no_room(make, monkeypatch):
+    monkeypatch.setattr(weights, "STEP", 2)
+    team = make()
+    for number, (text, member) in enumerate(requests(40)):
+        team.teach([user(text)], member, conditions=Conditions(prompt=f"You serve customer {number}."))
+    for text, member in requests(12):
+        team.teach([user(text)], member, conversation="new", conditions=Conditions(prompt="Route it."))
+    with team.standing.directory() as directory:
+        assert len(directory.table.wordings._wordings) <= 6

@@ -3,6 +3,7 @@
 import pytest
 
 from chat import Script, owner, requests, user, warm
+from whoknows.directory.features import phrases_of
 from whoknows.routing.encoder import MINILM
 
 OFFICES = ["billing", "privacy", "security", "hiring", "travel", "payroll", "legal", "parking", "catering"]
@@ -80,3 +81,8 @@ def test_a_request_that_names_another_member_is_not_sure_and_teaches_nothing(mak
 def test_slips_of_the_finger_are_mended_and_rare_words_are_not(typed, read):
     assert MINILM.encode(typed) @ MINILM.encode(read) > 0.999
     assert MINILM.encode("a heater") @ MINILM.encode("a theater") < 0.9
+
+
+@pytest.mark.parametrize("text", ["", "." * 8000, "... Hello, team!\n\nRefund it"])
+def test_the_phrases_of_a_text_add_up_to_it(text):
+    assert "".join(phrases_of(text)) == text

@@ -4,10 +4,11 @@ import subprocess
 import sys
 from itertools import count
 
+import numpy as np
 import pytest
 
 from chat import MEMBERS, Script, owner, requests, says, user, warm
-from whoknows import Member, UsageError
+from whoknows import Conditions, Member, UsageError
 
 TWICE = [text for text, _ in requests(72) if "twice" in text]
 conversations = map(str, count())
@@ -80,3 +81,16 @@ def test_a_bad_score_is_refused(make, score):
 def test_an_unknown_id_is_refused(make):
     with pytest.raises(UsageError, match="has no decision 'abc'"):
         make().rate("abc", 1)
+
+
+@pytest.mark.parametrize("is_prompt", [False, True])
+def test_ratings_stop_counting_when_the_selector_is_told_something_new(make, is_prompt):
+    team = warm(make(), 72)
+    for text in TWICE * 2:
+        team.rate(team.route([user(text)], conversation=next(conversations), selector=owner), np.float32(0))
+    assert team.route([user(TWICE[0])], selector=owner).replaced == "ledger"
+
+    told = "Ledger can now undo duplicate charges."
+    team, conditions = make(instructions="" if is_prompt else told), Conditions(prompt=told * is_prompt)
+    for text, member in requests(36):
+        assert team.route([user(text)], conditions=conditions, selector=owner).member == member

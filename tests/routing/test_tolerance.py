@@ -119,3 +119,9 @@ def test_a_disagreement_with_a_sure_leader_counts_only_if_it_repeats(make):
     slip, steady = Script("boss", "ledger"), Script("boss")
     assert (audit().ask(slip).member, len(slip.prompts), team.savings().agreed) == ("ledger", 2, 1)
     assert (audit().ask(steady).member, len(steady.prompts), team.savings().agreed) == ("boss", 2, 1)
+
+
+def test_a_ledger_can_begin_with_a_certain_audit_on_which_the_selector_was_down():
+    ledger = Ledger()
+    ledger.add([Charge(0.01, audit_chance=1)])
+    assert ledger.allows(Charge(0.001), 0.03, 0.03)

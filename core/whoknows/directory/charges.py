@@ -64,7 +64,9 @@ class Totals(NamedTuple):
     @property
     def scale(self) -> float:
         """How many misses there are for each that the risks foretell."""
-        if self.risk <= 1e-9:
+        if (
+            min(self.risk, self.risk_by_weight) <= 1e-9
+        ):  # A turn that was certain to be audited has no weight.
             return 1
         # The audits are believed the more, the more misses they have found or should have.
         misses = max(self.found, self.due) * self.risk / self.risk_by_weight

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import sqrt
 
 from whoknows.directory.features import Vector
+from whoknows.fold.traces import Entry
 
 _OUTAGE = 4  # A member that declines this many in a row is likelier to be out of order than misdescribed.
 _SAME_SUBJECT = 0.4  # a similarity
@@ -29,29 +30,28 @@ class _Record:
 class Declines:
     def __init__(self) -> None:
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
-        self.undone: set[tuple[str, str]] = set()
-        """The turn and member of each."""
+        self.undone: dict[tuple[str, str], int] = {}
+        """By the turn and member of each, the sequence of the answer that undid it."""
 
     def add(self, member: str, turn: str, row: int) -> None:
         record = self._records[member]
         record.rows.setdefault(turn, row)
         record.in_a_row.add(turn)
         record.has_passed_trial = False
-        self.undone.discard((turn, member))
+        self.undone.pop((turn, member), None)
 
-    def end_run(self, member: str) -> set[str]:
-        """The member has answered. Undo the declines of an outage that this ends, and return their turns."""
-        record = self._records[member]
+    def end_run(self, answer: Entry) -> set[str]:
+        """Undo the declines of an outage that this answer ends, and return their turns."""
+        record = self._records[answer.member]
         turns, record.in_a_row = record.in_a_row, set()
-        return self._undo(member, turns if len(turns) >= _OUTAGE else set())
+        return self._undo(answer, turns if len(turns) >= _OUTAGE else set())
 
-    def pass_trial(self, member: str, similarity: Vector) -> set[str]:
+    def pass_trial(self, answer: Entry, similarity: Vector) -> set[str]:
         """Undo the declines of requests like one that the member answered on trial. Returns their turns."""
-        record = self._records[member]
+        record = self._records[answer.member]
         record.has_passed_trial = True
-        return self._undo(
-            member, {turn for turn, row in record.rows.items() if similarity[row] > _SAME_SUBJECT}
-        )
+        alike = {turn for turn, row in record.rows.items() if similarity[row] > _SAME_SUBJECT}
+        return self._undo(answer, alike)
 
     def has_any(self, member: str) -> bool:
         return bool(self._records[member].rows)
@@ -70,10 +70,10 @@ class Declines:
         for member, record in self._records.items():
             record.rows = {turn: row for turn, row in record.rows.items() if (turn, member) in kept}
             record.in_a_row.intersection_update(record.rows)
-        self.undone = {each for each in self.undone if each in kept}
+        self.undone = {each: sequence for each, sequence in self.undone.items() if each in kept}
 
-    def _undo(self, member: str, turns: set[str]) -> set[str]:
+    def _undo(self, answer: Entry, turns: set[str]) -> set[str]:
         for turn in turns:
-            self._records[member].rows.pop(turn, None)
-            self.undone.add((turn, member))
+            self._records[answer.member].rows.pop(turn, None)
+            self.undone[turn, answer.member] = answer.sequence
         return turns

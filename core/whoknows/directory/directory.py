@@ -25,9 +25,8 @@ from whoknows.fold.traces import RATINGS, Entry, Kind, Series
 from whoknows.fold.turn import Form
 from whoknows.fold.weights import Clock
 
-_RECURS = (
-    0.6  # how much nearer than any pick an own choice must be, for a request to be coming back unchecked
-)
+# How much nearer than any pick an own choice must be, for a request to be coming back unchecked.
+_RECURS = 0.6
 _MOST_REBUILT = 300  # lessons, for picks that were stored with none that this release can read
 
 
@@ -36,7 +35,7 @@ class Directory:
 
     def __init__(self, wording: Wording, priors: Mapping[str, Sequence[Features]]) -> None:
         self.table, self.surprises = Table(wording, priors), Surprises()
-        self.ratings = Ratings()
+        self.ratings = Ratings(wording)
         self._steps = Clock().steps
         self._picks: Counter[tuple[Occasion, Form]] = Counter()
         self._fits: dict[tuple[Occasion, bool], tuple[Calibration, RiskCurve]] = {}
@@ -49,7 +48,6 @@ class Directory:
 
     def learn(self, records: Sequence[Record], now: Clock) -> None:
         """Take in new records, oldest first."""
-        self.table.wordings.add(record.wording for record in records if record.wording)
         for record in records:
             if record.entry.kind in RATINGS:
                 self.ratings.add(record)
@@ -57,6 +55,7 @@ class Directory:
             self._steps = now.steps
             self.ratings.age(now)
         records = [record for record in records if record.entry.kind not in RATINGS]
+        self.table.wordings.add(record.wording for record in records if record.wording)
         is_news = self.table.add(records, now)
         picks = [record for record in records if record.entry.series is Series.PICKS]
         self._picks.update((each.features.occasion, each.features.form) for each in picks)
@@ -99,7 +98,8 @@ class Directory:
         if wording.prompt or wording.progress:
             search = Search(self.table, features, [*assessment.scores], wording)
             others = [*filter(search.has_been_picked, others)]
-        return self.ratings.stand_in(features, member, {name: assessment.scores[name] for name in others})
+        scores = {name: assessment.scores[name] for name in others}
+        return self.ratings.stand_in(features, member, scores, wording.prompt)
 
     def _assess(self, search: Search, names: Sequence[str], conversation: str) -> Assessment:
         features, index = search.features, search.index

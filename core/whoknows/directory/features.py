@@ -24,7 +24,7 @@ WORDS, CONTEXT = 1024, 512
 _CHARACTERS = 1000
 _CONTEXT_MESSAGES = 6
 _MARKS = r"""\.!?,;:|<>{}\[\]"\n。！？，；："""
-_PHRASE = re.compile(rf"[{_MARKS}\s]*[^{_MARKS}]+[{_MARKS}\s]*")
+_PHRASE = re.compile(rf"(?=.)[{_MARKS}\s]*[^{_MARKS}]*[{_MARKS}\s]*", re.DOTALL)
 
 
 class Occasion(IntEnum):

@@ -21,7 +21,8 @@ _MEANING_SHARE = 0.7  # of a similarity. N-grams have the rest, since they catch
 _FACTS = np.dtype(
     [
         *((name, "i4") for name in ("member", "speaker", "relation", "form", "source", "wording")),
-        *((name, "i8") for name in ("sequence", "pick", "conversation")),  # `pick` is its place among picks.
+        *((name, "i8") for name in ("sequence", "pick")),  # `pick` is its place among picks.
+        *((name, "i8") for name in ("conversation", "prompt")),  # hashes
         *((name, "?") for name in ("is_outcome", "needs_model")),
         *((name, "f4") for name in ("weight", "earned", "lexical", "words_scale", "context_scale", "gram")),
     ]

@@ -1,7 +1,8 @@
 """Where ratings show that a member steadily fails a kind of request, and who is worth trying instead.
 
 A rating says nothing of whom the selector would pick, so it is kept apart from the votes. Each member has a
-regression of its scores on the requests that were rated.
+regression of its scores on the requests that were rated. Like a decline, a rating stops counting when the
+instructions, descriptions or prompt change.
 """
 
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ import numpy as np
 from whoknows.directory.features import Features, Vector
 from whoknows.directory.index import Index
 from whoknows.directory.table import Record
+from whoknows.directory.wording import Wording
 from whoknows.fold.traces import Entry
 from whoknows.fold.weights import ONE, Clock
 
@@ -25,8 +27,8 @@ _USUAL, _USUAL_IN_ANOTHERS_PLACE = 0.8, 0.3
 
 
 class Ratings:
-    def __init__(self) -> None:
-        self._index = Index()
+    def __init__(self, wording: Wording) -> None:
+        self._wording, self._index = wording, Index()
         self._rated: dict[str, tuple[int, Entry]] = {}
         """For each decision, the row and entry of its latest rating."""
         self._ids: dict[str, Entry] = {}
@@ -41,9 +43,13 @@ class Ratings:
         self._ids[record.entry.id] = entry = record.entry
         if earlier := self._rated.pop(record.decision, None):
             self._index.remove(earlier[0])
+        if self._wording.is_reworded_since(wording := record.wording or self._wording):
+            return
         row = self._index.add(entry.member, record.features)
-        facts = self._index.facts[["weight", "earned", "conversation", "is_outcome"]]
-        facts[row] = _WEIGHT, entry.score / ONE, hash(record.conversation), bool(entry.by)
+        facts = self._index.facts[row]
+        facts["weight"], facts["earned"] = _WEIGHT, entry.score / ONE
+        facts["conversation"], facts["prompt"] = hash(record.conversation), hash(wording.prompt)
+        facts["is_outcome"] = bool(entry.by)  # The member was tried in another's place.
         self._rated[record.decision] = row, entry
 
     def age(self, now: Clock) -> None:
@@ -53,10 +59,12 @@ class Ratings:
                 self._index.remove(row)
                 del self._rated[decision]
 
-    def stand_in(self, features: Features, member: str, others: Mapping[str, float]) -> str | None:
+    def stand_in(
+        self, features: Features, member: str, others: Mapping[str, float], prompt: str
+    ) -> str | None:
         """The most promising of `others` if `member` fails such requests. Their scores break ties."""
         facts, similarity = self._index.facts, self._index.similarity(features)
-        is_rated, in_place = facts["weight"] > 0, facts["is_outcome"]
+        is_rated, in_place = (facts["weight"] > 0) & (facts["prompt"] == hash(prompt)), facts["is_outcome"]
         usual = _mean(facts["earned"][is_rated & ~in_place], _USUAL)
         own = (facts["member"] == self._index.number(member)) & is_rated
         expected, _, complaining = self._expect(features, similarity, own, _mean(facts["earned"][own], usual))

@@ -69,9 +69,9 @@ class Table:
             if entry.kind is Kind.CHANGE:
                 self.wordings.note_change(entry.member, entry.sequence)
             elif entry.kind is Kind.ANSWER:
-                turns |= self.declines.end_run(entry.member)
+                turns |= self.declines.end_run(entry)
                 if self.is_on_trial(entry.member, entry.turn):
-                    turns |= self.declines.pass_trial(entry.member, self.index.similarity(record.features))
+                    turns |= self.declines.pass_trial(entry, self.index.similarity(record.features))
             is_news.append(entry.kind not in WEIGHTLESS and self._add_row(record))
         if now.steps == self._steps:
             self._weigh(turns, now)
@@ -138,11 +138,21 @@ class Table:
         return [self._evidence[row] for row in self._rows[request].values() if row in self._evidence]
 
     def _standing(self, turn: str) -> list[Entry]:
-        """A turn's entries, without a decline that is undone and all that followed from it."""
+        """A turn's entries, without a decline that is undone and all that came while it stood.
+
+        Later ones count: with no id for the conversation, the same words are the same turn.
+        """
         entries = self._entries[turn]
-        undone = (each for each in entries if (turn, each.member) in self.declines.undone)
-        end = min((each.sequence for each in undone if each.kind is Kind.DEFERRAL), default=np.inf)
-        return [each for each in entries if each.sequence < end or each.kind in VERDICTS]
+        voided = [
+            range(each.sequence, self.declines.undone[turn, each.member])
+            for each in entries
+            if each.kind is Kind.DEFERRAL and (turn, each.member) in self.declines.undone
+        ]
+        return [
+            each
+            for each in entries
+            if each.kind in VERDICTS or not any(each.sequence in span for span in voided)
+        ]
 
     def _weigh(self, turns: Collection[str], now: Clock) -> None:
         facts, entries = self.index.facts[_FOLDED], [each for turn in turns for each in self._standing(turn)]
@@ -180,6 +190,7 @@ class Table:
         for entry in kept:
             self._entries[entry.turn].append(entry)
         self.declines.keep({(entry.turn, entry.member) for entry in kept if entry.kind is Kind.DEFERRAL})
+        self.wordings.keep({entry.wording for entry in kept})
         needed = {(entry.request, _owner(entry)) for entry in kept}
         held = [
             (request, member, row) for request, rows in self._rows.items() for member, row in rows.items()

@@ -11,6 +11,9 @@ from whoknows.directory.wording import Wording
 
 Mask = NDArray[np.bool_]
 
+# The conditions are held as hashes. That of an empty one is 0.
+_PARTS = np.dtype([("is_reworded", "?"), ("prompt", "i8"), ("model", "i8"), ("progress", "i8")])
+
 
 @dataclass(frozen=True, slots=True)
 class Validity:
@@ -29,10 +32,7 @@ class Wordings:
         self.own = own
         self._numbers: dict[str, int] = {}
         self._wordings: list[Wording] = []
-        self._codes = {"": 0}
-        self._parts = np.zeros(
-            0, [("is_reworded", "?"), ("prompt", "i4"), ("model", "i4"), ("progress", "i4")]
-        )
+        self._parts = np.zeros(0, _PARTS)
         self._first_model = 0
         self._changes: dict[str, int] = {}
         """The sequence of each member's last change."""
@@ -44,10 +44,16 @@ class Wordings:
             self._numbers[each.id] = len(self._wordings)
             self._wordings.append(each)
         parts = [
-            (self.own.is_reworded_since(each), *map(self._code, (each.prompt, each.model, each.progress)))
+            (self.own.is_reworded_since(each), hash(each.prompt), hash(each.model), hash(each.progress))
             for each in new.values()
         ]
-        self._parts = np.append(self._parts, np.array(parts, self._parts.dtype)) if new else self._parts
+        self._parts = np.append(self._parts, np.array(parts, _PARTS)) if new else self._parts
+
+    def keep(self, ids: Container[str]) -> None:
+        """Drop all others, since a prompt may differ on every turn. Those kept get new numbers."""
+        kept = [each for each in self._wordings if each.id in ids]
+        self._numbers, self._wordings, self._parts = {}, [], np.zeros(0, _PARTS)
+        self.add([self.own, *kept])
 
     def number(self, wording: str) -> int:
         """An entry from before format 2 has no wording, and takes the team's own."""
@@ -65,10 +71,10 @@ class Wordings:
 
     def validity(self, index: Index, now: Wording) -> Validity:
         facts, parts = index.facts, self._parts
-        other_prompt = parts["prompt"] != self._codes.get(now.prompt, -1)
-        other_progress = parts["progress"] != self._codes.get(now.progress, -1)
+        other_prompt = parts["prompt"] != hash(now.prompt)
+        other_progress = parts["progress"] != hash(now.progress)
         models = np.where(parts["model"] == 0, self._first_model, parts["model"])
-        other_model = (models != 0) & (models != self._codes.get(now.model, -1)) & bool(now.model)
+        other_model = (models != 0) & (models != hash(now.model)) & bool(now.model)
         for_declines = parts["is_reworded"] | other_prompt
         for_picks = for_declines | other_progress | other_model
         if not for_picks.any() and not self._changes:
@@ -87,6 +93,3 @@ class Wordings:
         lacking = {number: self._wordings[number].withheld for number in set(numbers.tolist())}
         names = {name for each in lacking.values() for name in each if name in on_offer}
         return {name: np.array([name in lacking[number] for number in numbers.tolist()]) for name in names}
-
-    def _code(self, text: str) -> int:
-        return self._codes.setdefault(text, len(self._codes))

@@ -55,6 +55,7 @@ class Series(IntEnum):
 
     PICKS = 0
     VERDICTS = 1
+    """Corrections, and changes of duties. Both are rare."""
     OTHERS = 2
     OPINIONS = 3
     """Ratings, and confirmations that correct nothing. Either may come on every turn."""
@@ -101,4 +102,5 @@ class Entry:
             return Series.PICKS
         if self.kind in RATINGS or (self.kind is Kind.CONFIRMATION and self.by == AGREEING):
             return Series.OPINIONS
-        return Series.VERDICTS if self.kind in VERDICTS else Series.OTHERS
+        # A change must outlast the picks that it outdates, and any turn may leave one of the others.
+        return Series.VERDICTS if self.kind in VERDICTS or self.kind is Kind.CHANGE else Series.OTHERS

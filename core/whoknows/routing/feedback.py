@@ -3,6 +3,7 @@
 import time
 import uuid
 from dataclasses import replace
+from numbers import Real
 
 from whoknows.directory.decision import Decision
 from whoknows.directory.features import Request
@@ -45,7 +46,7 @@ def verdicts(case: Case, right: str | None, wording: Wording) -> list[Record]:
 
 
 def rate(decision: Decision | str, score: float, replica: Replica) -> None:
-    if not isinstance(score, int | float) or not 0 <= score <= 1:
+    if not isinstance(score, Real) or not 0 <= float(score) <= 1:
         raise UsageError(f"A rating's score runs from 0 to 1; got {score!r}.")
     replica.check_writable()
     case = _case(decision, replica)
@@ -56,8 +57,10 @@ def rate(decision: Decision | str, score: float, replica: Replica) -> None:
     if case.member != FINISH:
         kind = Kind.PRAISE if score >= 0.5 else Kind.COMPLAINT
         entry = Entry(uuid.uuid4().hex, kind, case.member, case.replaced, case.turn, case.turn)
-        entry = replace(entry, wording=replica.profile.wording.id, score=round(score * ONE))
-        replica.write_records([Record(entry, case.conversation, case.features, decision=case.id)])
+        wording = case.under(replica.profile.wording)
+        entry = replace(entry, wording=wording.id, score=round(float(score) * ONE))
+        record = Record(entry, case.conversation, case.features, decision=case.id, wording=wording)
+        replica.write_records([record])
 
 
 def id_of(decision: Decision | str) -> str:

@@ -63,16 +63,18 @@ def learn_pick(situation: Situation, pick: Pick, heir: str, replica: Replica) ->
     return [f"the duties of {leader} seem to have changed, so its evidence is checked again"]
 
 
-def learn_decline(situation: Situation, pick: Pick, replica: Replica, plugins: Plugins) -> list[str]:
-    """Learn that the last reply was a decline, and whom the selector then gave the request."""
+def learn_decline(
+    situation: Situation, pick: Pick, heir: str, replica: Replica, plugins: Plugins
+) -> list[str]:
+    """Learn that the last reply was a decline, and the next pick unless it gives way to `heir`."""
     declined, turn = situation.if_declined, situation.turn
     speaker = turn.messages[-1].speaker
     assert declined and declined.assessment and speaker
     replica.learn([Draft(Kind.DEFERRING_REPLY, speaker, turn)])
     faults = read_messages(declined.turn, len(turn.messages) - 1, replica, plugins)
-    if _says_who_knows(declined):
+    if heir == pick.choice and _says_who_knows(declined):
         draft = Draft.pick(declined.turn, pick.choice, declined.assessment.lesson(pick.choice))
-        replica.learn([replace(draft, needs_model=pick.needs_model)])
+        replica.learn([replace(draft, withheld=situation.withheld, needs_model=pick.needs_model)])
     return faults
 
 

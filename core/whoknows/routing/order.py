@@ -98,6 +98,13 @@ class Situation:
             return self.decision(bid.member, Reason.RULE, f"{bid.member} has a decisive bid ({bid.reason})")
         return self.decision(None, Reason.RULE, self.stop) if self.stop else None
 
+    def picked(self, pick: str, choice: str) -> Decision:
+        """`choice` is the selector's `pick`, or the member to whom that gives way."""
+        if choice == pick:
+            return self.decision(choice, Reason.SELECTOR, self.doubt)
+        why = f"the selector picked {pick}, who was wrong for like requests"
+        return self.decision(choice, Reason.OUTCOME, self.doubt, why)
+
     def decision(self, choice: str | None, reason: Reason, *notes: str | None) -> Decision:
         sure = reason not in (Reason.SELECTOR, Reason.OUTCOME, Reason.FALLBACK, Reason.BID)
         member = None if choice == FINISH else choice
@@ -150,12 +157,9 @@ class Unsettled:
         return self.alone.member or FINISH if self.alone.sure else ""
 
     def answered(self, pick: str, choice: str) -> Decision:
-        """`choice` is the selector's `pick`, or the member to whom that gives way."""
-        if choice != pick:
-            why = f"the selector picked {pick}, who was wrong for like requests"
-            return self.situation.decision(choice, Reason.OUTCOME, self.situation.doubt, why)
-        if not self.sure_of:
-            return self.situation.decision(choice, Reason.SELECTOR, self.situation.doubt)
+        """As `Situation.picked`, unless the pick was a check on a sure turn."""
+        if choice != pick or not self.sure_of:
+            return self.situation.picked(pick, choice)
         decision = self.situation.decision(
             choice, Reason.AUDIT, f"alone, whoknows would have chosen {self.sure_of}"
         )

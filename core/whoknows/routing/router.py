@@ -156,14 +156,15 @@ class Router:
 
     def _pass_on(self, question: Unsettled, declined: Situation, pick: Pick) -> Decision:
         """The last reply was a decline. As after `!defer`, the conversation ends if too many have."""
-        notes = learn_decline(question.situation, pick, self.replica, self.plugins)
-        may_end = FINISH in question.situation.choices and not (pick.stands or declined.in_shadow)
-        if may_end and (why := stall(declined.turn)):
+        choice = self._heir(declined, pick.choice) if declined.is_corrected(pick.choice) else pick.choice
+        notes = learn_decline(question.situation, pick, choice, self.replica, self.plugins)
+        stands = pick.stands or declined.in_shadow
+        if not stands and FINISH in question.situation.choices and (why := stall(declined.turn)):
             decision = declined.decision(None, Reason.NO_PROGRESS, why)
         else:
-            decision = declined.decision(pick.choice, Reason.SELECTOR, declined.doubt)
+            decision = declined.picked(pick.choice, pick.choice if stands else choice)
         decision = decision.with_notes(*notes, *self.replica.faults)
-        return self.reporter.report(declined, decision, Asked(question, pick.cost, pick.choice, pick.choice))
+        return self.reporter.report(declined, decision, Asked(question, pick.cost, pick.choice, choice))
 
     def _with_lots(self, situation: Situation) -> Situation:
         """Each belief is now and then set aside: the directory's by an audit, an outcome's by a trial."""

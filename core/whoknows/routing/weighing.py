@@ -57,9 +57,9 @@ class Weigher:
         profile = replica.profile
         self._members, self._telling = profile.members, telling_words(profile.members)
         self._told = "\n".join([profile.instructions, *(each.description for each in self._members)])
-        self.tolerances: Mapping[str, float] = {FINISH: profile.tolerance or 0} | {
-            each.name: profile.tolerance or 0 if each.tolerance is None else each.tolerance
-            for each in self._members
+        of_team = profile.tolerance or 0
+        self.tolerances: Mapping[str, float] = {FINISH: of_team} | {
+            each.name: of_team if each.tolerance is None else each.tolerance for each in self._members
         }
 
     def rules(self, turn: Turn, candidates: Collection[str] | None, can_finish: bool) -> Situation:

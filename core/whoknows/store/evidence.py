@@ -22,7 +22,7 @@ _COUNTS = "picks, verdicts, sequence - picks - verdicts - opinions, opinions"
 _SERIES = f"""CASE WHEN kind = 'pick' AND left_by = '' THEN {Series.PICKS}
     WHEN kind IN ('praise', 'complaint') OR (kind = 'confirmation' AND left_by = '{AGREEING}')
     THEN {Series.OPINIONS}
-    WHEN {_IS_VERDICT} THEN {Series.VERDICTS} ELSE {Series.OTHERS} END"""
+    WHEN {_IS_VERDICT} OR kind = 'change' THEN {Series.VERDICTS} ELSE {Series.OTHERS} END"""
 _TOO_OLD = f"place < CASE {_SERIES} {' '.join(f'WHEN {each} THEN CAST(? AS BIGINT)' for each in Series)} END"
 # A request that is met again under another encoder takes the new vector.
 _PUT_REQUEST = """INSERT INTO requests (team, id, conversation, shape, encoder, vectors)
