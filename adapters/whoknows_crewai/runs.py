@@ -78,20 +78,27 @@ class Runs:
             state=task,
             prompt="" if driver.ignores_system else _own_persona(manager),
             model=getattr(manager.llm, "model", ""),
-            done=tools_done(list(self._earlier_results(crew, task))),
+            done=self._done_before(crew, task),
             needs_model=[FINISH],
             takes_task=among,
         )
 
-    def _earlier_results(self, crew: Crew, task: Task) -> Iterator[dict[str, Any]]:
-        """The results in the task's context, as those of tools. A manager's tools are its coworkers."""
+    def _done_before(self, crew: Crew, task: Task) -> frozenset[str]:
+        """A manager's tools are its coworkers."""
+        results = list(self._earlier_results(crew, task))
+        chat = [{"role": "tool", "tool": member, "content": result} for member, result in results]
+        return tools_done(chat, members=[member for member, _ in results])
+
+    def _earlier_results(self, crew: Crew, task: Task) -> Iterator[tuple[str, str]]:
+        """The results in the task's context, each after who gave it."""
         before = takewhile(lambda each: each is not task, crew.tasks)
         for earlier in task.context if isinstance(task.context, list) else before:
             result = earlier.output.raw if earlier.output else ""
             with self._lock:
                 run = self._runs.get(earlier.id)
-            if run and result and result in (task.prompt_context or ""):
-                yield from ({"role": "tool", "tool": member, "content": result} for member in run.members)
+            if earlier.output and result and result in (task.prompt_context or ""):
+                # A task that this manager did not run, such as another crew's, names its own agent.
+                yield from ((member, result) for member in (run.members if run else [earlier.output.agent]))
 
 
 def stock_persona(prompt_file: str | None = None) -> dict[str, str]:

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
-from whoknows import Decision, SelectorError, TeamOptions
+from whoknows import Decision, Member, SelectorError, TeamOptions
 from whoknows.adapting import Call, Driver, Lead, Opened, Outcome, Pick, TaskWriter, When, team_for
 from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows_langgraph.interception import Send, intercepted
@@ -192,6 +192,8 @@ class _Turn:
     def _call(self, sent: Sequence[BaseMessage], tools: Sequence[Any], tool_choice: object) -> Call:
         offered, lead = self._subagents.offered(tools), self._subagents.lead
         names = [member.name for member in self._subagents.roster]
+        is_intact = not self._messages or self._messages[-1].text in (each.text for each in reversed(sent))
+        about_tools = _about(tools, self._driver.team.members)
         routing = lead.call(
             history_of(self._request.messages),
             conversation=self._thread,
@@ -201,26 +203,22 @@ class _Turn:
             whole=any(getattr(each, "return_direct", False) for each in tools if _is_route(each, lead)),
             selector=self._selector,
             state=self._request.state,
-            prompt=added_text(sent, self._messages, self._driver.ignores_system) + _about(tools, lead),
+            prompt=added_text(sent, self._messages, self._driver.ignores_system) + about_tools,
             model=name_of(self._request.model),
+            must_ask="" if is_intact else "a later middleware changed the request",
         )
-        if tool_choice not in (None, "auto", "any", "required"):
-            return replace(routing, is_routing=False)
-        if self._messages and self._messages[-1].text not in (each.text for each in reversed(sent)):
-            return replace(routing, must_ask="a later middleware changed the request")
-        return routing
+        has_choice = tool_choice in (None, "auto", "any", "required")
+        return routing if has_choice else replace(routing, is_routing=False)
 
 
 def _is_route(tool: object, lead: Lead) -> bool:
     return isinstance(tool, BaseTool) and any(route.tool == tool.name for route in lead.routes.values())
 
 
-def _about(tools: Sequence[Any], lead: Lead) -> str:
-    """A digest of the tools that are not themselves members, since the model's choice rests on them too."""
-    others = [each for each in tools if getattr(each, "name", None) not in lead.routes]
-    texts = sorted(
-        f"{each.name} {each.description}" if isinstance(each, BaseTool) else str(each) for each in others
-    )
+def _about(tools: Sequence[Any], members: Sequence[Member]) -> str:
+    """A digest of what the model is told of its tools beyond the members' descriptions."""
+    told = {f"{each.name} {each.description}" if isinstance(each, BaseTool) else str(each) for each in tools}
+    texts = sorted(told - {f"{each.name} {each.description}" for each in members})
     return f"\nTools {hashlib.sha256(ascii(texts).encode()).hexdigest()[:16]}" if texts else ""
 
 

@@ -94,9 +94,18 @@ def supervised_history(messages: Sequence[Any], author: Author) -> Translated:
     return Translated(messages, read)
 
 
+def _turns_down(message: BaseMessage) -> bool:
+    """Whether it stands for a call that a veto, an approver or other middleware kept from running.
+
+    That counts against nobody. LangChain gives an `lc_source` to the results that its middleware writes.
+    """
+    is_error = getattr(message, "status", None) == "error"
+    return BARRED in message.response_metadata or (is_error and "lc_source" in message.additional_kwargs)
+
+
 def translate(message: BaseMessage, author: str | None) -> dict[str, Any] | None:
     role = role_of(message)
-    if is_bookkeeping(message) or BARRED in message.response_metadata:
+    if is_bookkeeping(message) or _turns_down(message):
         return None
     if role == "system" or (role == "user" and not author):
         return {"id": message.id, "role": role, "content": message.content}

@@ -241,10 +241,10 @@ HOSTS = {
     "autogen": Host(autogen),
     "classic": Host(classic),
     "agent-framework": Host(agent_framework),
-    "supervisor": Host(supervisor, tool="{member}"),
+    "supervisor": Host(supervisor, calls_members=True),
     "router": Host(router),
-    "middleware": Host(middleware, tool="{member}"),
-    "deepagents": Host(deepagents, tool="task", lead_answers=True),
+    "middleware": Host(middleware, calls_members=True),
+    "deepagents": Host(deepagents, calls_members=True, lead_answers=True),
     "crewai": Host(crewai, "each alone", "{member}", lead_answers=True),
     "crewai-task": Host(crewai, "each alone", "{member}", lead_answers=True, task=_with_earlier_results),
 }

@@ -17,7 +17,7 @@ from benchmarks.routing.embeddings import CACHE
 from benchmarks.scripted import Dialogue
 
 from whoknows import Team
-from whoknows.adapting import FINISH, Call, Driver, Pick
+from whoknows.adapting import FINISH, Call, Driver, Pick, tools_done
 
 TEAM = "desk"
 
@@ -42,7 +42,7 @@ class Stores:
 
     def warm(self, name: str, host: Host, calls: Sequence[Call]) -> Path:
         """A store of the host's own."""
-        if (key := repr((host.routed, host.tool, bool(host.task), calls))) not in self._learned:
+        if (key := repr((host.routed, host.calls_members, bool(host.task), calls))) not in self._learned:
             self._learned[key] = self.folder / str(len(self._learned))
             with Team(self.roster, name=TEAM, store=self._learned[key] / "store.db", plugins=[CACHE]) as team:
                 driver = Driver(team, task=(lambda _: "A task") if host.task else None)
@@ -66,7 +66,7 @@ def _serve(driver: Driver, conversation: str, dialogue: Dialogue, host: Host, ca
         chat.append({"role": "user", "content": request.text})
         member = route(choosing, Pick(*request.owners, task=request.task if choosing.takes_task else None))
         chat.append({"role": "assistant", "name": member, "content": request.reply})
-        if host.tool:
-            done.add(host.tool.format(member=member))
+        if host.calls_members:
+            done |= tools_done([{"role": "tool", "tool": member, "content": request.reply}], 0, [str(member)])
         for call in finishing[:1]:
             route(call, Pick(FINISH))

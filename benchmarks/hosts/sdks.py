@@ -119,8 +119,8 @@ def pydantic_ai(stage: Stage) -> Play:
 
 HOSTS = {
     "agents-handoffs": Host(lambda stage: _openai_agents(stage, as_tools=False), "the first"),
-    "agents-tools": Host(lambda stage: _openai_agents(stage, as_tools=True), tool="{member}"),
+    "agents-tools": Host(lambda stage: _openai_agents(stage, as_tools=True), calls_members=True),
     "adk-transfers": Host(lambda stage: _adk(stage, as_tools=False), "the first"),
-    "adk-tools": Host(lambda stage: _adk(stage, as_tools=True), tool="{member}"),
+    "adk-tools": Host(lambda stage: _adk(stage, as_tools=True), calls_members=True),
     "routes": Host(pydantic_ai),
 }

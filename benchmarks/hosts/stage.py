@@ -33,8 +33,8 @@ class Host:
     build: Callable[[Stage], Play]
     routed: Literal["each in context", "each alone", "the first"] = "each in context"
     """Which of a conversation's requests the router gets."""
-    tool: str = ""
-    """The name of the tool that has succeeded once a member has answered, if there is one."""
+    calls_members: bool = False
+    """Whether a member's reply is the result of a tool call."""
     lead_answers: bool = False
     """Whether the user waits for the lead's last call, and cannot be shown the member's reply."""
     task: Callable[[Any], str] | None = None

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from whoknows import Reply, Team, UsageError
+from whoknows import Reply, Team, UsageError, hookimpl
 from whoknows.adapting import FINISH, Call, Driver, Lead, Pick, Route, task_needs_model, told, tools_done
 from whoknows.adapting.prompts import steady
 
@@ -168,11 +168,68 @@ def test_a_task_needs_the_model_if_it_says_more_or_less_than_the_request(task, a
     assert task_needs_model(task, asked, [earlier], "You serve Ada, customer 1042.") is needs_model
 
 
-def test_a_tool_that_failed_or_said_no_is_not_taken_for_one_that_said_yes():
-    assert tools_done(used("verify", "Verified.")) == tools_done(used("verify", '{"ok": true}')) == {"verify"}
+def test_a_tool_that_failed_has_not_been_done():
     assert not tools_done(used("verify", "Error: timeout") + used("verify", "Hm.", is_error=True))
-    for refusal in ("False", '{"verified": false}', "Not verified.", "The PIN is wrong."):
-        assert "verify" not in tools_done(used("verify", refusal))
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"),
+    [
+        ("True", "False"),
+        ("1", "0"),
+        ("Ada Lovelace", "null"),
+        ("Verified.", "Not verified."),
+        ("PIN richtig", "PIN falsch"),
+        ("Identity check: Approved", "Identity check: Declined"),
+        ("Thank you, that is the PIN that we have.", "Sorry, the PIN that you gave does not match."),
+        ('{"status": "approved"}', '{"status": "denied"}'),
+        ('{"estado": "Aprobado"}', '{"estado": "Rechazado"}'),
+        ("{'check': {'passed': True}}", "{'check': {'passed': False}}"),
+        ('[{"id": 7}]', "[]"),
+        (json.dumps({"log": "x " * 200, "valid": True}), json.dumps({"log": "x " * 200, "valid": False})),
+    ],
+)
+def test_a_tool_that_said_no_is_not_taken_for_one_that_said_yes(yes, no):
+    assert tools_done(used("verify", yes)) != tools_done(used("verify", no))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Verified Ada Lovelace, customer 1042.", "Verified Bram Stoker, customer 7."),
+        ("Code sent to ada@example.com", "Code sent to bram@example.org"),
+        ('{"verified": true, "name": "Ada", "id": "c-1"}', '{"name": "Bram", "id": "c-9", "verified": true}'),
+        ("Your two blue kettles left the warehouse today.", "The red toaster will arrive in a week."),
+    ],
+)
+def test_names_numbers_and_prose_make_no_new_answer(one, other):
+    assert tools_done(used("look_up", one)) == tools_done(used("look_up", other))
+
+
+def test_members_behind_one_tool_are_told_apart_whatever_their_replies():
+    def done(member, reply):
+        history = [user("Hello"), *used("task", reply), user("Refund invoice 7")]
+        history[1]["tool_calls"][0]["args"] = {"agent": member}
+        with Team(MEMBERS, store=":memory:") as team:
+            return Driver(team).open(lead.call(history)).conditions.done
+
+    lead = Lead(Route(name, "task", "request", {"agent": name}) for name in MEMBERS)
+    assert [done("ledger", "Paid."), done("forge", "Fixed it.")] == [{"ledger"}, {"forge"}]
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_a_pick_after_a_members_result_teaches_only_where_when_is_true(is_allowed):
+    class Listener:
+        @hookimpl
+        def whoknows_decided(self, decision):
+            chosen.append(decision.member)
+
+    chosen = []
+    history = [user("Refund invoice 7"), *used("forge", "That is outside my area.")]
+    pick = LEAD.pick([{"name": "ledger", "args": {"request": "Refund invoice 7"}}])
+    with Team(MEMBERS, store=":memory:", plugins=[Listener()]) as team:
+        Driver(team, when=lambda _: is_allowed).run(LEAD.call(history), lambda _: pick)
+    assert ("ledger" in chosen) == is_allowed
 
 
 def test_a_result_that_is_told_in_words_cannot_pass_for_anything_else():

@@ -73,12 +73,55 @@ def test_an_enum_needs_only_write():
         routes(MEMBERS, store=":memory:")(classify)("Fix Python bug 70")
 
 
-def test_another_argument_is_one_of_the_conditions():
+def test_another_argument_is_one_of_the_conditions_even_if_it_is_an_id():
     @routes(MEMBERS)
-    def classify(request, tier):
-        return "quill" if tier == "guest" else owner(request)
+    def classify(request, user_id):
+        return "quill" if user_id % 2 else owner(request)
 
-    assert warmed(classify, "staff")("Refund invoice 70", "guest") == "quill"
+    assert warmed(classify, 1042).decide("Refund invoice 70", 1042).decision.sure
+    assert classify("Refund invoice 71", 1043) == "quill"
+
+
+def test_an_object_counts_by_its_fields_and_so_does_a_flag_that_the_router_names():
+    class User:
+        def __init__(self):
+            self.is_guest = False
+
+    @routes(MEMBERS)
+    def classify(request, user):
+        return "quill" if user.is_guest or is_closed else owner(request)
+
+    is_closed, user = False, User()
+    assert warmed(classify, user).decide("Refund invoice 70", User()).decision.sure
+    user.is_guest = True
+    assert classify("Refund invoice 71", user) == "quill"
+    is_closed = True
+    assert classify("Refund invoice 72", User()) == "quill"
+
+
+def test_a_members_hand_off_does_not_get_round_the_router():
+    reply = {"role": "assistant", "name": "forge", "content": "I'll hand this to ledger."}
+    assert routes(MEMBERS)(lambda chat: "human")([{"role": "user", "content": "Pay me"}, reply]) == "human"
+
+
+def test_what_the_router_raises_on_an_audit_is_raised():
+    @routes(MEMBERS)
+    def classify(request):
+        if closed:
+            closed.append(request)
+            raise PermissionError(request)
+        return owner(request)
+
+    closed, raised = [], []
+    warmed(classify)
+    closed.append("now")
+    for number in range(100, 400):
+        try:
+            classify(f"Refund invoice {number}")
+        except PermissionError as error:
+            raised.append(str(error))
+    assert raised == closed[1:]
+    assert raised
 
 
 def test_a_rule_that_is_added_to_the_routers_file_holds_after_a_restart():

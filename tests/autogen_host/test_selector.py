@@ -129,7 +129,7 @@ async def test_of_two_tools_in_one_reply_only_the_one_that_succeeded_is_done(roo
     room.scripts["ledger"], conditions = Script(tool_calls(("look_up", {}), ("verify", {}))), []
     agents = room.agents(ledger={"tools": [look_up, verify]})
     await room.chat(agents, turns=2, plugins=[Reader()]).run(task=REFUND)
-    assert conditions == [("short", set()), ("short", {"look_up"})]
+    assert conditions == [("short", set()), ("short", {"look_up (found)"})]
 
 
 async def test_a_sure_turn_or_a_fallback_goes_on_through_an_outage(room):

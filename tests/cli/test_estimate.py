@@ -107,7 +107,7 @@ async def test_a_hand_written_router(model_server):
         graph = hand_written(url, whoknows.routes(SPECIALISTS, store=store)) if store else hand_written(url)
         return graph.compile(saver)
 
-    await assert_estimate_holds(model_server, host, WORK)
+    await assert_estimate_holds(model_server, host, WORK, prompt=None)
 
 
 async def test_autogen(model_server):

@@ -215,7 +215,17 @@ class Cases:
         refunds = [(f"Refund invoice {number}", "ledger") for number in range(10)]
         plays = await cold.play_all(routine(range(8)) + refunds, history=verification("Verified."))
         assert skipped(plays), "It must have been sure, or the rest shows nothing."
-        for history in ([], verification("Error: no such customer"), verification('{"verified": false}')):
+        results = ["Error: no such customer", '{"verified": false}', '{"status": "denied"}']
+        for history in ([], *map(verification, results)):
+            assert (await cold.play("Refund invoice 3", "quill", history=history)).member == "quill"
+
+    async def test_picks_made_after_a_member_answered_make_no_turn_sure_before_it_has(self, cold):
+        self.needs("has_history", "has_prompt")
+        cold.open("Give refunds to quill until forge has verified the user.")
+        refunds = [(f"Refund invoice {number}", "ledger") for number in range(10)]
+        verified = exchange("Hello, it is me", "forge", "Verified.")
+        assert skipped(await cold.play_all(routine(range(8)) + refunds, history=verified))
+        for history in ([], exchange("Hello, it is me", "quill", "Hello.")):
             assert (await cold.play("Refund invoice 3", "quill", history=history)).member == "quill"
 
     async def test_where_when_is_false_the_model_is_asked_and_teaches_nothing(self, warm):

@@ -23,7 +23,7 @@ def as_event(message):
             content=message["content"], name=message["name"], call_id=message["tool_call_id"]
         )
         return ToolCallExecutionEvent(source=source, content=[result])
-    return TextMessage(source=source, content=message["content"])
+    return TextMessage(source=message.get("name", source), content=message["content"])
 
 
 class TestAutoGen(Cases):

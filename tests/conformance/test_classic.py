@@ -18,7 +18,7 @@ def as_stored(message):
     if message["role"] == "tool":
         response = {key: message[key] for key in ("role", "tool_call_id", "content")}
         return {"role": "tool", "name": name, "content": message["content"], "tool_responses": [response]}
-    return {"role": "user", "name": name, "content": message["content"]}
+    return {"role": "user", "name": message.get("name", name), "content": message["content"]}
 
 
 def agent(url, name, description):

@@ -26,7 +26,7 @@ def model_at(url, name):
 def finished_task(history):
     """A task whose result is all that was said before."""
     said = "\n".join(each["content"] for each in history)
-    output = TaskOutput(description="Earlier", raw=said, agent="ledger")
+    output = TaskOutput(description="Earlier", raw=said, agent=history[-1]["name"])
     return Task(description="Earlier", expected_output="-", output=output)
 
 

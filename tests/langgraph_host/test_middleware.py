@@ -227,6 +227,35 @@ def test_what_a_later_middleware_takes_out_of_a_request_does_not_reach_a_subagen
         lead.invoke(user("Refund invoice 100"))
         assert task(stage, "ledger") == "Refund invoice X"
 
+    stage.server.requests.clear()
+    routing = RoutingMiddleware(tools, fallback="ledger")
+    with pytest.raises(openai.AuthenticationError):
+        create_agent(stage.boss(lambda _: 401), tools, middleware=[routing, redact]).invoke(user("Pay 100"))
+    assert not stage.calls("ledger")
+
+
+def test_a_rule_in_a_tools_description_holds_although_the_team_has_its_own_descriptions(stage, tools, warm):
+    lead = create_agent(stage.boss(), tools, middleware=[RoutingMiddleware(tools, **warm)])
+    stage.when_sure(lead.invoke, calls=1)
+    tools[0].description += " Never call it for a guest."
+    routing = RoutingMiddleware(tools, **warm)
+    result = create_agent(stage.boss(), tools, middleware=[routing]).invoke(user("Refund invoice 100"))
+    assert routing.decisions(result)[0].reason is Reason.SELECTOR
+
+
+def test_a_call_that_an_approver_rejects_counts_against_nobody(stage, tools, warm):
+    routing = RoutingMiddleware(tools, **warm)
+    middleware = [routing, HumanInTheLoopMiddleware({"ledger": True})]
+    refund = tool_calls(("ledger", {"request": "Refund"}))
+    boss = stage.boss(lambda request: "Sorry." if "rejected" in str(request) else refund)
+    lead, reasons = create_agent(boss, tools, middleware=middleware, checkpointer=InMemorySaver()), []
+    for number in range(8):
+        thread = {"configurable": {"thread_id": number}}
+        lead.invoke(user(f"Refund invoice {number}"), thread)
+        result = lead.invoke(Command(resume={"decisions": [{"type": "reject"}]}), thread)
+        reasons += [each.reason for each in routing.decisions(result)]
+    assert len(reasons) == 8 and Reason.SELECTOR not in reasons
+
 
 def test_a_model_that_is_configured_for_each_run_is_routed_too(stage, tools, warm):
     stage.boss()

@@ -95,7 +95,7 @@ def _calls(
     done, read = frozenset[str](), 0
     for turn in conversation.turns:
         history = _first(conversation.history, turn.read)
-        done, read = done | tools_done(history, read), turn.read
+        done, read = done | tools_done(history, read, names), turn.read
         call = Call(
             messages=_first(conversation.messages, turn.seen),
             conversation=conversation.id,

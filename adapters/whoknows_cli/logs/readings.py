@@ -221,9 +221,10 @@ class RoutersCalls(_Reading):
             if self._holder or not caller.transfers:
                 self._keep(result)
         elif not caller.transfers:
-            self.history.append(result)
             calls = [call for call in caller.calls if call.id == result.answers or len(caller.calls) == 1]
-            if member := calls and self._member(self._called(calls[0])):
+            member = self._member(self._called(calls[0])) if calls else None
+            self.history.append(replace(result, tool=member) if member else result)
+            if member:
                 reply = replace(result, name=member, answers=None)
                 self.messages.append(reply if result.failed else replace(reply, role="assistant"))
                 self._note_answer(member)

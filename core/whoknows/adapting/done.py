@@ -1,12 +1,20 @@
-"""What has been done in a conversation. A rule such as "verify the customer first" turns on it."""
+"""What has been done in a conversation. A rule such as "verify the customer first" turns on it.
 
+No list of words can tell a tool's yes from its no, so a tool is listed with its answer: "verify (approved)"
+is not "verify (denied)". Prose, such as a member's reply, differs every time, and counts only as a no or not.
+"""
+
+import ast
+import json
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from cachetools import LRUCache
 
+from whoknows.adapting.tasks import text_in
 from whoknows.fold.transcript import read_transcript
 from whoknows.store.forks import lock_held_across_forks
 
@@ -14,29 +22,47 @@ Chat = Sequence[Mapping[str, Any] | None]
 """OpenAI-style chat messages, with None for one to skip."""
 
 _CONVERSATIONS = 4096
-_VERDICT = 200
-"""The length up to which a result may be a tool's yes or no."""
-_FLAG = re.compile(r"\b(?:true|false)\b", re.IGNORECASE)
-_NO = re.compile(r"\W*(?:\w+\W+){0,3}(?:no|not|invalid|incorrect|wrong|unverified|mismatch)\b", re.IGNORECASE)
+_ANSWER_WORDS = 4
+"""A text of more words than this, names and numbers aside, is prose."""
+_SHORT_PROSE = 200
+_LONGEST_RECORD = 20_000
+_WORD = re.compile(r"\w+(?:[@.'’+-]\w+)*")
+_NAMES_SOMEONE = re.compile(r"name|address|^(?:customer|user|holder|owner)$|(?:^|_)id$", re.IGNORECASE)
+_NO = re.compile(
+    r"""^\W*(?:\w+\W+){0,3}(?:no|not|wrong)\b
+      | \b(?:false|invalid|incorrect|unverified|mismatch|failed|pending
+           |denied|declined|refused|rejected|b?locked|expired)\b
+      | (?:not|n['’]t|unable\ to)\ (?:\w+\ ){0,3}(?:verif|match|authenticat|authori[sz])""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
-def tools_done(chat: Chat, start: int = 0) -> frozenset[str]:
-    """The tools that have succeeded in `chat`, from the message at `start` on.
+def tools_done(chat: Chat, start: int = 0, members: Collection[str] = ()) -> frozenset[str]:
+    """The tools that have run without failing in `chat`, from the message at `start` on, with their answers.
 
-    A tool that works but answers no, as with `{"verified": false}`, is listed with that answer, and so is
-    never taken for one that answered yes.
+    The result of a tool that has the name of one of `members` is that member's reply.
     """
     done = set()
     for index in range(start, len(chat)):
-        if not (message := chat[index]) or message.get("role") not in ("tool", "function"):
+        message = chat[index]
+        if not message or message.get("role") not in ("tool", "function") or message.get("is_error") is True:
             continue
         content = message.get("content")
-        if not isinstance(content, str):
-            content = read_transcript([message], ())[0].text
-        verdict = _verdict(content[: _VERDICT + 1])
-        if verdict is not None and message.get("is_error") is not True:
-            done |= {name + verdict for name in _tools_behind(chat, index, message)}
+        text = content if isinstance(content, str) else read_transcript([message], ())[0].text
+        if not _reports_failure(text[:_SHORT_PROSE]):
+            for name in _tools_behind(chat, index, message):
+                done.add(_listed(name, _gist(text) if name in members else _answer(text[:_LONGEST_RECORD])))
     return frozenset(done)
+
+
+def members_heard(chat: Chat, start: int = 0, members: Collection[str] = ()) -> frozenset[str]:
+    """Those of `members` who have replied in `chat`, from the message at `start` on."""
+    messages = filter(None, (chat[index] for index in range(start, len(chat))))
+    return frozenset(
+        _listed(each["name"], _gist(text_in(each.get("content"))))
+        for each in messages
+        if each.get("role") == "assistant" and each.get("name") in members and not each.get("tool_calls")
+    )
 
 
 def calls_before(chat: Chat, index: int) -> Sequence[Mapping[str, Any]]:
@@ -62,23 +88,64 @@ def _tools_behind(chat: Chat, index: int, result: Mapping[str, Any]) -> list[str
     return [str(each.get("function", each).get("name") or "") for each in calls]
 
 
+def _listed(name: str, answer: str) -> str:
+    return f"{name} ({answer})" if answer else name
+
+
 @lru_cache(maxsize=8192)
-def _verdict(text: str) -> str | None:
-    """None if the result reports a failure. Cached, since some hosts have all read on each turn."""
-    if read_transcript([{"role": "tool", "content": text}], ())[0].failed:
-        return None
-    if len(text) > _VERDICT:
+def _reports_failure(opening: str) -> bool:
+    """Cached, like `_answer`, since some hosts have all read on each turn."""
+    return read_transcript([{"role": "tool", "content": opening}], ())[0].failed
+
+
+@lru_cache(maxsize=1024)
+def _answer(result: str) -> str:
+    """What a tool's result says, without the names and numbers that differ from user to user."""
+    if result.lstrip().startswith(("{", "[")):
+        for parse in (json.loads, ast.literal_eval):  # Some hosts pass on a result's `repr`.
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                return ", ".join(sorted(_facts(parse(result.strip()))))
+    return _wording(result)
+
+
+def _facts(value: object, key: str = "") -> Iterator[str]:
+    """A record's flags and short texts. A list counts only as empty or not."""
+    if isinstance(value, Mapping):
+        for inner_key, inner in value.items():
+            yield from _facts(inner, str(inner_key))
+    elif isinstance(value, bool) or not value:
+        yield f"{key}: {str(value).lower()}"
+    elif isinstance(value, str) and not _NAMES_SOMEONE.search(key) and (wording := _wording(value)):
+        yield f"{key}: {wording}"
+
+
+def _wording(text: str) -> str:
+    """The words of a short answer, or else the gist. The first may have a capital without being a name."""
+    if len(text) > _SHORT_PROSE:
         return ""
-    flags = [flag.lower() for flag in _FLAG.findall(text)]
-    if "false" in flags:
-        return f" ({', '.join(flags)})"
-    return " (no)" if _NO.match(text) else ""
+    words = _WORD.findall(text)
+    if words:
+        words[0] = words[0].lower()
+    common = [word.lower() for word in words if not _is_particular(word)]
+    return _gist(text) if len(common) > _ANSWER_WORDS else " ".join(common)
 
 
-class DoneSoFar:
-    """`tools_done`, remembered by message id, so that a long conversation is not read again on each turn."""
+def _is_particular(word: str) -> bool:
+    """Whether it looks like a name, an address or a number. A lone 0 may well mean no."""
+    if word == "0" or _NO.search(word):
+        return False
+    return word.istitle() or "@" in word or any(map(str.isdigit, word))
 
-    def __init__(self) -> None:
+
+def _gist(prose: str) -> str:
+    return "no" if len(prose) <= _SHORT_PROSE and _NO.search(prose) else ""
+
+
+class SoFar:
+    """What `read` finds in a chat, remembered by message id, so that a long one is not read on each turn."""
+
+    def __init__(self, read: Callable[[Chat, int], frozenset[str]]) -> None:
+        self._read = read
         self._known: LRUCache[Hashable, frozenset[str]] = LRUCache(_CONVERSATIONS)
         self._lock = lock_held_across_forks()
 
@@ -94,7 +161,7 @@ class DoneSoFar:
             if known is not None:
                 start, before = index + 1, known
                 break
-        done = before | tools_done(chat, start)
+        done = before | self._read(chat, start)
         if marks and marks[0][1] == len(chat) - 1:
             with self._lock:
                 self._known[marks[0]] = done

@@ -21,9 +21,10 @@ import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from whoknows.adapting.done import Chat, DoneSoFar
+from whoknows.adapting.done import Chat, SoFar, members_heard, tools_done
 from whoknows.adapting.prompts import steady
 from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows.adapting.tasks import task_needs_model, text_in
@@ -73,7 +74,7 @@ class Call:
     history: Chat | None = None
     """All that the model reads, with every tool call and result, if `messages` leaves some out."""
     done: Collection[str] | None = None
-    """The tools that have succeeded. By default they are read from the history."""
+    """As `tools_done` gives them, and by default read from the history. A prompt adds who has replied."""
     must_ask: str = ""
     """Why only the model may decide this turn, if the host knows a reason."""
     needs_model: Collection[str] = ()
@@ -154,7 +155,10 @@ class Driver:
         self.team, self.watches = team, watch
         self.ignores_system = ignores_system(team)
         """Whether the user has said that no system message holds a rule. Leave them out of `Call.prompt`."""
-        self._when, self._task, self._done = when, task, DoneSoFar()
+        self._when, self._task = when, task
+        names = {member.name for member in team.members}
+        self._tools_done = SoFar(partial(tools_done, members=names))
+        self._members_heard = SoFar(partial(members_heard, members=names))
 
     def run(self, call: Call, ask: Callable[["Opened"], Pick]) -> Outcome:
         """Take a whole turn. `ask` calls the model, and is not itself called on a sure turn.
@@ -230,14 +234,11 @@ class Driver:
         """A turn that has not begun, and the arguments that begin it."""
         has_task = bool(call.takes_task) and call.is_routing
         task = self._task_for(call) if has_task else None
-        done = call.done
-        if done is None:
-            done = self._done.of(call.history or call.messages, call.conversation)
         conditions = Conditions(
             prompt=steady(call.prompt),
             model=call.model,
-            done=frozenset(done),
-            must_ask=call.must_ask or self._objection(call),
+            done=self._done_before(call),
+            must_ask=call.must_ask or (self.objection(call) if call.is_routing else ""),
             follows_up=has_task and not self._task and bool(call.earlier),
             needs_model=frozenset({*call.needs_model, *(() if task else call.takes_task)}),
         )
@@ -251,8 +252,17 @@ class Driver:
         }
         return Opened(self, call, conditions, task, is_users_task=bool(self._task)), terms
 
-    def _objection(self, call: Call) -> str:
-        if not (self._when and call.is_routing):
+    def _done_before(self, call: Call) -> frozenset[str]:
+        done = call.done
+        if done is None:
+            done = self._tools_done.of(call.history or call.messages, call.conversation)
+        # Only a prompt can say that one member must come before another, as a verifier does.
+        heard = self._members_heard.of(call.messages, call.conversation) if call.prompt.strip() else ()
+        return frozenset({*done, *heard})
+
+    def objection(self, call: Call) -> str:
+        """Why the user's `when` keeps this call with the model. Empty if it does not."""
+        if not self._when:
             return ""
         try:
             verdict = self._when(call.state)
@@ -376,9 +386,8 @@ class Opened:
             return Outcome(question.drop(pick.replies))
         needs_model = pick.needs_model or self._is_more_than_request(pick)
         # Outcomes may put one member in another's place, but never turn the model's own answer into a call.
-        cannot_move = needs_model or bool(self.conditions.needs_model & {pick.choice})
-        if self.call.takes_task and not self.task:
-            cannot_move = True
+        lacks_task = bool(self.call.takes_task) and not self.task
+        cannot_move = needs_model or lacks_task or pick.choice in self.conditions.needs_model
         stands = pick.stands or self.driver.watches or cannot_move
         decision = question.answer(pick.choice, pick.replies, stands=stands, needs_model=needs_model)
         if decision.reason is Reason.OUTCOME:
@@ -397,7 +406,7 @@ class Opened:
         """A model that reads one member's reply and turns to another is how a decline in words is known."""
         turn = self.begun.turn if isinstance(self.begun, Decision) else None
         speaker = turn.replies[-1].speaker if turn and turn.replies else None
-        if not speaker or pick.choice in (None, FINISH, speaker):
+        if not speaker or pick.choice in (None, FINISH, speaker) or self.driver.objection(self.call):
             return
         later = self.driver.team.begin(
             self.call.messages,

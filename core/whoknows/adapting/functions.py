@@ -10,8 +10,9 @@ from enum import Enum
 from typing import Any, NamedTuple, TypeVar, Unpack, cast
 
 from whoknows.adapting.driver import Call, Driver, Opened, Pick, When
-from whoknows.adapting.steps import Steps, arun, call, run
+from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows.adapting.teams import team_for
+from whoknows.adapting.turns import has_fallback
 from whoknows.directory.decision import Decision
 from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH, resolve
@@ -128,26 +129,30 @@ class _Router:
     def decide(self, args: Sequence[Any], named: Mapping[str, Any]) -> Steps[Routed]:
         given = self._signature.bind(*args, **named)
         given.apply_defaults()
-        request, *others = (value for name, value in given.arguments.items() if name not in ("self", "cls"))
-        results = []
-
-        def ask(opened: Opened) -> Steps[Pick]:
-            results.append((yield from call(self.function, self.function, *args, **named)))
-            if inspect.isawaitable(results[0]):
-                raise UsageError("The router returned something to await. Declare it with `async def`.")
-            with self.driver.guard():
-                return self._pick(results[0], request, opened)
-            return Pick(None)
+        others = {name: value for name, value in given.arguments.items() if name not in ("self", "cls")}
+        request = others.pop(next(iter(others)))
 
         turn = Call(messages=(), is_routing=False)  # All that is known of a request that cannot be watched.
         with self.driver.guard():
             turn = self._call(request, others, given.arguments.get("self"))
-        outcome = yield from self.driver.steps(turn, ask)
+        opened = yield from self.driver.opening(turn)
+        result, outcome = None, opened.sure
+        if not outcome:
+            try:
+                result = yield from call(self.function, self.function, *args, **named)
+                pick = self._pick(result, request, opened)
+            except Exception as error:
+                # Raising may be how the function turns a request down, so that stands even on an audit.
+                if not has_fallback(self.driver.team):
+                    raise
+                outcome = yield from blocking(opened.fail, error)
+            else:
+                outcome = yield from blocking(opened.learn, pick)
         if outcome.makes_up and outcome.member:
-            return Routed(self._result(outcome.member, request), outcome.decision)
-        return Routed(results[0], outcome.decision)
+            result = self._result(outcome.member, request)
+        return Routed(result, outcome.decision)
 
-    def _call(self, request: Any, others: Sequence[object], owner: object) -> Call:
+    def _call(self, request: Any, others: Mapping[str, object], owner: object) -> Call:
         chat = self.messages(request) if self.messages else request
         if isinstance(chat, str):
             chat = [{"role": "user", "content": chat}]
@@ -156,13 +161,6 @@ class _Router:
                 f"A request is a text or a list of OpenAI-style messages; got a {type(chat).__name__}. "
                 "Pass `messages`, a function that finds one in the router's first argument."
             )
-        variables = inspect.getclosurevars(self._own)
-        reached = [*variables.nonlocals.values(), *variables.globals.values()]
-        reached += getattr(owner, "__dict__", {}).values()
-        told = [self.prompt(request) if callable(self.prompt) else self.prompt]
-        told += [each for each in reached if isinstance(each, str)]
-        names = [name for name in self._signature.parameters if name not in ("self", "cls")][1:]
-        told += [f"{name}: {value!r}" for name, value in zip(names, others, strict=True)]
         return Call(
             messages=chat,
             conversation=self.conversation(request) if self.conversation else None,
@@ -171,11 +169,28 @@ class _Router:
             needs_model=[FINISH],
             selector=self.selector,
             state=request,
-            prompt="\n".join(told),
-            model=self._source,
+            prompt=self._rules(request, others, owner),
         )
 
+    def _rules(self, request: Any, others: Mapping[str, object], owner: object) -> str:
+        """All that can be seen of what the function goes by, besides the request."""
+        variables = inspect.getclosurevars(self._own)
+        reached = [*variables.nonlocals.values(), *variables.globals.values()]
+        reached += getattr(owner, "__dict__", {}).values()
+        texts = [self.prompt(request) if callable(self.prompt) else self.prompt]
+        texts += [str(each) for each in reached if isinstance(each, str | bool | Enum)]
+        # Code may turn on any id that it is given, so arguments go in as a digest, which keeps them all.
+        code = digest(self._source, *(f"{name}={_shown(value)}" for name, value in others.items()))
+        return "\n".join([*texts, code])
+
     def _pick(self, result: Any, request: Any, opened: Opened) -> Pick:
+        if inspect.isawaitable(result):
+            raise UsageError("The router returned something to await. Declare it with `async def`.")
+        with self.driver.guard():
+            return self._read(result, request, opened)
+        return Pick(None)
+
+    def _read(self, result: Any, request: Any, opened: Opened) -> Pick:
         """FINISH stands for every result that names no member."""
         member = self.read(result) if self.read else result
         member = member.value if isinstance(member, Enum) else member
@@ -194,6 +209,12 @@ class _Router:
 
     def _result(self, member: str, request: Any) -> object:
         return self.write(member, request) if self.write else member
+
+
+def _shown(value: object) -> str:
+    """The default `repr` is an address, which stays when the object changes and passes to other objects."""
+    has_own = type(value).__repr__ is not object.__repr__
+    return repr(value if has_own else getattr(value, "__dict__", value))
 
 
 @functools.cache

@@ -10,7 +10,6 @@ from typing import Any
 from whoknows.adapting.done import Chat
 from whoknows.adapting.driver import Call
 from whoknows.adapting.leads import Lead, ToolCall
-from whoknows.fold.names import FINISH
 
 BARRED = "That agent may not take this request. Choose another, or answer it yourself."
 """The result of a call to a member whom a plugin vetoes."""
@@ -29,16 +28,14 @@ def tool_use(call: ToolCall, result: object, *, has_failed: bool = False) -> lis
     ]
 
 
-def call_after_handoffs(lead: Lead, name: str, history: Chat, *, must_ask: str = "", **fields: Any) -> Call:
+def call_after_handoffs(lead: Lead, name: str, history: Chat, **fields: Any) -> Call:
     """As `lead.call`, for the lead called `name`.
 
-    A request is never sent back, without the model, to the member who has just handed it over. With a reason
-    in `must_ask`, nothing at all is done in the model's place.
+    A request is never sent back, without the model, to the member who has just handed it over.
     """
     messages, returned_by = _named(history, lead.routes, name)
-    call = lead.call(messages, must_ask=must_ask, **fields)
-    out_of_reach = [FINISH, *lead.routes] if must_ask else returned_by
-    return replace(call, needs_model=[*call.needs_model, *out_of_reach])
+    call = lead.call(messages, **fields)
+    return replace(call, needs_model=[*call.needs_model, *returned_by])
 
 
 def _named(history: Chat, members: Collection[str], lead: str) -> tuple[Chat, list[str]]:

@@ -9,6 +9,7 @@ import json
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from whoknows.adapting.done import Chat, call_behind
@@ -86,22 +87,25 @@ class Lead:
         self.routes = {route.member: route for route in routes}
         """By member."""
 
-    def call(self, history: Chat, **fields: Any) -> Call:
+    def call(self, history: Chat, *, must_ask: str = "", **fields: Any) -> Call:
         """The model call that would be sent `history`. `fields` are the rest of `Call`'s.
 
         Only a call that follows the user's message is a routing call. FINISH stands for all that the model
-        alone can do: an answer, a tool of its own, or several calls at once.
+        alone can do: an answer, a tool of its own, or several calls at once. With a reason in `must_ask`,
+        no call is made in the model's place, not even to a fallback.
         """
         said = (each["role"] for each in reversed(history) if each and each["role"] != "system")
         routes = self.routes.values()
         read: dict[str, Any] = {
             "candidates": list(self.routes),
             "can_finish": True,
-            "needs_model": [FINISH, *(route.member for route in routes if route.needs_model)],
+            "needs_model": [FINISH, *(route.member for route in routes if route.needs_model or must_ask)],
             "takes_task": [route.member for route in routes if route.task],
             "is_routing": next(said, None) == "user",
         }
-        return Call(messages=self.chat(history), history=history, **read | fields)
+        return Call(
+            messages=self.chat(history), history=self._credited(history), must_ask=must_ask, **read | fields
+        )
 
     def pick(self, calls: Sequence[ToolCall], reply: object = "") -> Pick:
         """What the model did by making `calls`, which may be none. `reply` is a `Reply` with its tokens."""
@@ -119,10 +123,7 @@ class Lead:
 
     def chat(self, history: Chat) -> Chat:
         """`history` as a team reads it: a member's result is its message. The lead's work is left out."""
-
-        def author(index: int) -> str | None:
-            call = call_behind(history, index) if index >= 0 else None
-            return self.member_for(call) if call else None
+        author = partial(self._author, history)
 
         def read(index: int) -> Mapping[str, Any] | None:
             if not (message := history[index]):
@@ -136,6 +137,20 @@ class Lead:
             return None if message.get("tool_calls") or is_retelling else message
 
         return Translated(range(len(history)), read)
+
+    def _credited(self, history: Chat) -> Chat:
+        """`history`, with a member's name as the `tool` of its results, since one tool may serve several."""
+
+        def read(index: int) -> Mapping[str, Any] | None:
+            message, name = history[index], self._author(history, index)
+            return {**message, "tool": name} if message and name else message
+
+        return Translated(range(len(history)), read)
+
+    def _author(self, history: Chat, index: int) -> str | None:
+        """The member whose result is at `index`, if one's is."""
+        call = call_behind(history, index) if index >= 0 else None
+        return self.member_for(call) if call else None
 
 
 def is_made_up(call_id: object) -> bool:

@@ -47,5 +47,9 @@ def defers(reply: str) -> bool:
     return read_prose(clip(reply, MESSAGE_LIMIT)).defers
 
 
+def has_fallback(team: Team) -> bool:
+    return team._router._fallback is not None
+
+
 def ignores_system(team: Team) -> bool:
     return team._ignore_system
