@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 _LEAST_AUDITED, _AUDITED_BY_RISK = 0.01, 0.1
 # The risks are fitted to hundreds of picks, so they count for as much as audits that found this many misses.
-_PRIOR_MISSES = 6
+_PRIOR_MISSES = 10
 _Z = 1.96  # for 95%
 
 

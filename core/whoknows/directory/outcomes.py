@@ -17,7 +17,7 @@ _PARAPHRASE, _SAME = 0.65, 0.8  # similarities
 # To overrule a member, outcomes must lead a third of its own vote: only some mistakes are ever corrected or
 # declined, so picks that went unchallenged count for less. Declines need a second conversation as well. One
 # correction is enough, and so must lead by more, or it would take neighbouring subjects with it.
-_OWN_SHARE, _LEAD_OF_DECLINES, _LEAD_OF_CORRECTIONS = 1 / 3, 0.1, 0.25
+_OWN_SHARE, _LEAD_OF_DECLINES, _LEAD_OF_CORRECTIONS = 1 / 3, 0.1, 0.3
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ _FORECASTS = 600  # the latest, since the directory grows better as evidence gat
 # Before any pick, a clear lead is trusted less than the scores say, since they were fitted to close calls.
 # Few picks fall on safe turns, so a loose prior would let the curve wander just where it matters.
 _PRIOR, _SPREAD = np.array([0, 0.85, 1]), np.array([0.5, 0.1, 1])
-_NOVEL = 0.9  # From here on, next to nothing in the evidence is like the request.
+_NOVEL = 0.95  # From here on, next to nothing in the evidence is like the request.
 FEWEST_PICKS = 8
 """With fewer on a kind of turn, the curve there is little more than its prior."""
 
