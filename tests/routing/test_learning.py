@@ -151,7 +151,9 @@ def test_audits_notice_two_members_that_swap_duties(make):
     decisions = play(team, 500, lambda prompt: swapped[owner(prompt)])
     assert any("duties of" in note for decision in decisions for note in decision.notes)
     assert [each.member for each in decisions[-72:]] == [swapped[member] for _, member in requests(500)[-72:]]
-    assert sum(each.reason == "directory" for each in decisions[-72:]) > 50
+    # The misses before the change was noticed are a debt, so the team asks more for a while.
+    later = play(team, 300, lambda prompt: swapped[owner(prompt)])
+    assert sum(each.reason == "directory" for each in later[-72:]) > 50
 
 
 def test_forgetting_by_conversation_member_and_team(make):

@@ -13,9 +13,8 @@ from whoknows.directory.charges import Charge, Totals
 
 _KEPT = 10_000  # turns, as in the journal
 _RECENT = 400  # of those stand for the turns to come
-# However much is left to spend, a turn is asked if it is likelier to cost a miss than not. A low tolerance
-# says that misses are dear, so it bounds single turns too.
-_MOST_COST, _MOST_TOLERANCES = 0.5, 15
+# However much is left to spend, no turn may cost more tolerances than this: by default, half a miss.
+_MOST_TOLERANCES = 16
 _NARROWEST, _WIDEST = 0.1, 1.2  # shares of the tolerance
 
 
@@ -62,7 +61,7 @@ class _Account:
         spent = charge.risk + risks.sum(where=np.where(is_new, risks * stake, risks) <= cost)
         allowance = tolerance * self._opening(of_team) / self._scale
         is_paid_for = charge.risk <= allowance or spent <= allowance * (len(risks) + 1)
-        return bool(is_paid_for and cost < min(_MOST_COST, _MOST_TOLERANCES * tolerance))
+        return bool(is_paid_for and cost < _MOST_TOLERANCES * tolerance)
 
     @property
     def _scale(self) -> float:

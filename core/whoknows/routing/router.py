@@ -185,9 +185,9 @@ class Router:
         if not situation.assessment or situation.is_special:
             return pick
         overruled = situation.assessment.overruled.get(pick)
-        if overruled and overruled.heir and (overruled.by_person or self._weigher.tolerances[overruled.heir]):
-            return overruled.heir
-        return pick
+        if not (overruled and overruled.heir) or overruled.heir in situation.turn.conditions.needs_model:
+            return pick
+        return overruled.heir if overruled.by_person or self._weigher.tolerances[overruled.heir] else pick
 
     def _by_ratings(self, situation: Situation, decision: Decision, reason: Reason) -> Decision:
         """`decision`, or one for another member if its own steadily fails such requests."""

@@ -17,7 +17,7 @@ from whoknows.routing.declines import Suspicion, suspect_decline
 from whoknows.routing.order import Situation, exclusions
 from whoknows.routing.parts import hidden_part, unanswered
 from whoknows.routing.replica import Replica
-from whoknows.routing.words import names_threshold, telling_words
+from whoknows.routing.words import names_threshold, stem, telling_words
 
 _NEARLY_THE_SAME = 0.5  # a similarity. Further off, the risk already allows for a difference.
 
@@ -123,7 +123,7 @@ class Weigher:
         leader, rival = assessment.leader, assessment.best_described
         if rival == leader or assessment.nearness(leader) < _NEARLY_THE_SAME:
             return False
-        words = {word for word in words_of(text) if self._telling.get(word) == rival}
+        words = {word for word in words_of(text) if self._telling.get(stem(word)) == rival}
         with self._replica.directory() as directory:
             return not all(directory.has_had_word(leader, word) for word in words)
 
