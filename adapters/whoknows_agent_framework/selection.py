@@ -41,7 +41,11 @@ class SelectionFunc:
         return speaker
 
     async def finished(self, conversation: list[Message]) -> bool:
-        """A `termination_condition`: true when nothing is left to do, or the chat makes no progress."""
+        """A `termination_condition`: true when nothing is left to do, or the chat makes no progress.
+
+        It is not told of `max_rounds`, so a chat that reaches that limit has counted one turn that it does
+        not take.
+        """
         if not conversation or conversation[-1].role != "assistant":
             return False
         decision = await self._route(conversation, self._agents, can_finish=True)
@@ -87,6 +91,11 @@ def selection_func(
     **options: Unpack[TeamOptions],
 ) -> SelectionFunc:
     """Choose the speakers of a group chat.
+
+    The framework drops tool calls before a selection function sees the chat, so they teach nothing, though
+    the tools that succeeded are noted. A turn that resumes from a checkpoint has no briefing or decision id.
+    Nor has the response an id if one `Message` object opens two chats at once that pick the same agent. If
+    plugins veto every participant, the run raises `WhoknowsError`.
 
     Args:
         participants: The chat's agents and executors.

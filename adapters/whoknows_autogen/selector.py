@@ -52,6 +52,16 @@ def selector_func(
 ) -> SelectorFunc:
     """Choose the speakers of a `SelectorGroupChat`, within its own settings.
 
+    AutoGen has no public way to read those settings. If a release moves one, the run raises a `WhoknowsError`
+    that names it. A chat is read as follows:
+
+    - Its id is that of its first message, so `reset()` starts a new one and `load_state()` carries one on.
+    - Tool calls count for their agent, or against it if all failed. A `HandoffMessage` is a hand-off.
+    - A nested team is one member, so agents in different members need different names.
+    - The inner chat of an agent or team that is used as a tool is skipped.
+    - A `UserProxyAgent` is a member whose messages are a user's.
+    - A message that you put in the chat's `model_context` counts as part of the prompt.
+
     Args:
         agents: The chat's participants.
         model_client: Asked on unsure turns, with a short prompt unless the chat has a `selector_prompt`

@@ -134,6 +134,11 @@ def speaker_selection_method(
 ) -> SpeakerSelection:
     """Choose the speakers of a `GroupChat`, within its rules.
 
+    A message is the user's if it opens the chat, comes from outside it, or comes from a `UserProxyAgent` or
+    an agent with `human_input_mode="ALWAYS"`. A proxy's tool results, code output and automatic replies are
+    not. The chat's last message is read only with `can_finish`. The chat's
+    `select_speaker_auto_model_client_cls` is registered for the model that is asked.
+
     Args:
         agents: The chat's agents.
         llm_config: Asked on unsure turns, with a short prompt unless the chat has templates or transforms

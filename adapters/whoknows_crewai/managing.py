@@ -232,6 +232,10 @@ def manager(
 ) -> Manager:
     """Make the `manager_agent` of a hierarchical crew.
 
+    If the role, goal and backstory hold no rule, `ignore_system=True` keeps the short prompt and the old
+    picks when they change. With `task`, the short prompt also holds the last 1,000 characters of the earlier
+    results. A task's `delegations` and `processed_by_agents` record an assigned coworker.
+
     Args:
         llm: What you would pass as `manager_llm`.
         role: In place of the one that CrewAI gives its manager.

@@ -37,6 +37,10 @@ class RoutingMiddleware(AgentMiddleware[Any, Any]):
     The subagent then gets the user's last message as its task. The lead's model still reads the result and
     writes the answer. In the `middleware` list, this need only come after any that replaces the model.
 
+    A single tool that also needs a `Literal` or an `Enum` stands for one subagent for each of its values. If
+    a tool has `return_direct`, a request with several parts is never sure. Requests for which the lead fills
+    in an optional argument, or calls a subagent that is not listed, stay with it.
+
     Args:
         subagents: The tools that each call a subagent. Or, if one tool named `task` calls them all, their
             names, their descriptions by name, or the `subagents` that deepagents is given.

@@ -27,6 +27,9 @@ _DECISIONS = 2048
 class Router:
     """Chooses the next node of a graph whose state has `messages`. It may serve many threads at once.
 
+    A reply with no name, or a `HumanMessage` under the member's name, is credited to the member who was given
+    the turn, but only the process that gave it knows that. Any other `HumanMessage` is the user's.
+
     Args:
         members: Compiled agents, `Member` objects, or descriptions by name. Each name is a node's.
         model: Asked, with a short prompt, on unsure turns. Without it, the ready team's selector is.
@@ -113,6 +116,9 @@ class Router:
     def briefing(self, state: Any) -> str:
         """What plugins want a member shown on this turn. Call it from the member's node.
 
+        That node must have the member's name and follow the router directly. Runs with no `thread_id` are
+        told apart by the user's message. If two that look alike await different briefings, neither gets one.
+
         Args:
             state: The graph's state.
 
@@ -125,6 +131,9 @@ class Router:
 
     def briefed(self, agent: Agent) -> Runnable[Any, dict[str, Any]]:
         """A node that runs an agent and shows it its briefings, which stay out of the state.
+
+        An agent with `checkpointer=True` loses a briefing from its own state when its next turn starts, if
+        its reducer honours `RemoveMessage`. A `RemoteGraph`'s thread keeps all that it is sent.
 
         Args:
             agent: A compiled graph that has a member's name.

@@ -86,6 +86,32 @@ def create_supervisor(
     On an unsure turn the model gets a short question. If an argument shapes the model's own call or its
     hand-offs, it gets the stock supervisor's call instead, with the whole conversation and the tools.
 
+    Those arguments are `tools`, `response_format`, either model hook, a callable or runnable `prompt`,
+    `parallel_tool_calls`, `include_agent_name`, `handoff_tool_prefix`, either `add_handoff_` argument if it
+    is true, and a model whose tools are bound. The stock call is also made if the model twice fails to name
+    an agent, or will most likely write the answer. The supervisor is a member of its own team, so that
+    requests which need its tools stay with the model.
+
+    The smaller differences from `langgraph_supervisor`:
+
+    - A run that is stopped has the reason in `response_metadata["whoknows_stopped"]`. The count of
+      `max_turns` starts again if the run resumes in a new process.
+    - A message keeps its author's name. In nested teams, `response_metadata["whoknows_members"]` says for
+      which member it speaks.
+    - The short question tells the model of an image, but does not show it.
+    - A hand-off that whoknows made is sent to no model, and Claude's thinking blocks are dropped where a
+      request had a note of ours or lacked a tool, since providers would refuse them.
+    - If the chat would end on an assistant's message, the model also gets a short user message that tells it
+      to go on. The state does not keep it.
+    - With `parallel_tool_calls`, all of several hand-offs run, where stock runs only the first.
+    - `structured_response` reaches the caller without being in `state_schema`, which needs no
+      `remaining_steps` either. The next request resets it to None.
+    - A list with an `operator.add` reducer gains only what was added, where stock repeats it.
+    - An agent's name with spaces or accents is sent in a legal form, except in the agent's own tool loop.
+    - An agent that adds no message leaves `(finished without a reply)`, where stock repeats the last one.
+    - A `RemoteGraph` agent's thread has another id than in stock, made from any `thread_id`.
+    - An unknown argument raises, where stock ignores it.
+
     Args:
         agents: Compiled graphs, each with a name. One may be another supervisor.
         model: Chooses on unsure turns, and writes the answer if no agent or several have answered.

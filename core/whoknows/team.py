@@ -68,12 +68,12 @@ class Team:
     Args:
         members: Descriptions by name, or `Member` objects.
         name: Evidence is kept under it while the roster changes. By default, the members' names.
-        store: A path or ":memory:". By default `WHOKNOWS_STORE`, or `.whoknows/` in the working folder.
+        store: A path, ":memory:" or a PostgreSQL URL. By default `WHOKNOWS_STORE`, or else `.whoknows/`.
         selector: Takes a prompt and returns a model's reply, sync or async. It is asked on unsure turns.
         instructions: Added to the selector's prompt.
         tolerance: The share of turns on which whoknows may route otherwise than the selector would have.
         shadow: Let the selector decide every turn, while the team learns and counts what it would save.
-        excerpts: Store a few lines of text with each recent decision, so that a person can correct it.
+        excerpts: Store a few lines of text with each recent decision, so that a person can judge it.
         timeout: Seconds to wait for the selector.
         fallback: Who acts if the selector fails on an unsure turn: a member, or "best_bid" for the
             likeliest. By default nobody does, and the selector's error is raised.
@@ -203,6 +203,17 @@ class Team:
         selector: Selector | None = None,
     ) -> Decision:
         """Decide who acts next, and learn from the messages that are new.
+
+        A message is a dict or an object with `role`, `name`, `content` (text, parts or None) and
+        `tool_calls`. The roles `assistant`, `ai`, `model` and `agent` are a member's. Any role but those and
+        a tool's or the system's is a user's, and no field of a user's message can steer the turn. Four more
+        fields are read:
+
+        - `id`: the host's id for the message. A turn with the same ids is learned once, however often it is
+          replayed. Without it, a digest of the message and the one before it is used.
+        - `is_error`: the result is a failure. A tool result that opens with an error is read as one anyway.
+        - `handoff`: the member to whom the message hands over.
+        - `declined`: the speaker declined the work.
 
         Args:
             messages: The conversation so far, as OpenAI-style chat messages.

@@ -1,4 +1,4 @@
-# Routes with a read-only root and no network. docs/containers.md says how to build and run it.
+# Routes with a read-only root and no network. docs/store.md says how to build and run it.
 FROM python:3.12-slim
 
 COPY pyproject.toml README.md /src/

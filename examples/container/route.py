@@ -1,4 +1,4 @@
-"""Prints who should take each request, from a trained store that it only reads. See docs/containers.md."""
+"""Prints who should take each request, from a trained store that it only reads. See docs/store.md."""
 
 import sys
 

@@ -1,6 +1,11 @@
 """Delegate to a real local model through `whoknows mcp`, as a coding agent would.
 
-Start an OpenAI-compatible server, and pass its address and model. docs/mcp.md has the commands.
+It fails unless the answer comes from the file. These commands pass on a CPU with transformers 5.27.1. For
+another OpenAI-compatible server, pass `--url` and `--model`.
+
+    python -m venv llm && llm/bin/pip install torch "transformers[serving]" requests pillow
+    llm/bin/transformers serve HuggingFaceTB/SmolLM2-135M-Instruct --host 127.0.0.1 --port 8000 &
+    python examples/mcp/local_model.py    # once the model server is up
 """
 
 import argparse

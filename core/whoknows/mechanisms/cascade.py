@@ -45,6 +45,14 @@ class _Account:
 class Cascade:
     """Chooses among members who do the same work at different prices.
 
+    Every request gets one call. A further one is made only if its chance of success times `worth` exceeds its
+    cost. When no call is left the conversation ends if it may, and otherwise the selector chooses. A member
+    that is passed over for a poor record is still tried now and then. In a larger team, the cascade takes
+    only the requests that are at least 90% likely to be for one of its members.
+
+    With a `budget`, each request adds that much to a balance that starts at zero, and each call takes its
+    cost out, whoever chose the member. Dear calls are paid from these savings.
+
     Args:
         costs: What a call to each of those members costs, in any unit.
         worth: What a right answer is worth in that unit. By default, twenty of the dearest calls.

@@ -73,6 +73,14 @@ class FairShare:
 def room(*, opening: int | None = None, quorum: int | None = None, survey: bool = True) -> list[object]:
     """The plugins for a team that must choose between options: `Team(members, plugins=room())`.
 
+    Five members are polled, or all in a smaller team, but not one whose evidence the others' votes already
+    cite and whose own vote is not needed. A majority of the team ends the discussion. In a team of ten or
+    more, five backers are enough if they are a majority of those who voted.
+
+    The selector takes over if a member has had three turns and named no option, if the votes are split after
+    all have been heard, after 48 messages, if the user's follow-up poses no new choice, and where one member
+    is chosen for a whole task.
+
     Args:
         opening: How many turns are given to evidence before positions, as in `Opening`.
         quorum: How many members must agree, as in `Quorum`.

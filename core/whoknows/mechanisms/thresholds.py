@@ -23,6 +23,14 @@ _CAPABLE = 0.2  # the directory's score
 class Thresholds(EarnsCredit):
     """Gives a request to the member with the lowest threshold for it. Pass it to the queue as well.
 
+    A threshold is 1.2 less twice the member's credit, kept between 0.5 and 2. It is 0.15 more if the member's
+    last turn in the conversation was on another topic, and 0.5 more for each `patience` seconds that its
+    oldest queued task has waited. The lowest takes the turn if it is below 1.
+
+    If none is, and the likeliest member has kept a task waiting for `patience` seconds, the next likeliest
+    gets the work, provided that it is at least 20% likely to be right. Otherwise the selector decides, and is
+    told about the queue.
+
     Args:
         patience: The seconds of queue delay at which even the best specialist stops taking work.
 

@@ -315,6 +315,9 @@ class Queue:
     def collect(self, task_id: str) -> Delegation | None:
         """Give up a finished task's ticket.
 
+        If this raises `StoreError`, the ticket may have been given up all the same, so read the task with
+        `get`. A task that a person retries can be collected again.
+
         Returns:
             The task, to one of all the callers in all processes. None to the others, and until it has ended.
 

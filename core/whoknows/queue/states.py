@@ -35,7 +35,7 @@ class Status(StrEnum):
 
 
 class TaskReason(StrEnum):
-    """Why a task is queued, was refused or failed."""
+    """Why a task is queued, was refused or failed. Each value is its name in lower case, as `too_large`."""
 
     # Why work is queued.
     ACCEPTED = auto()
@@ -44,25 +44,43 @@ class TaskReason(StrEnum):
     DISPATCH_ACCEPTED = auto()
     # Why it was refused.
     INVALID_DEPTH = auto()
+    """`depth` is not an `int` from 0 to 2**53 - 1."""
     TOO_DEEP = auto()
+    """Delegated work tried to delegate."""
     SELF = auto()
+    """The source named itself as a target."""
     NO_TARGET = auto()
+    """No queue of this name has registered the target, or a worker vetoed a guest's task."""
     SOURCE_RUN_INVALID = auto()
+    """The turn's `run_id` is not 16 to 120 letters, digits, `_` and `-`."""
     TOO_MANY = auto()
+    """The request is beyond the `backlog` limit."""
     TOO_LARGE = auto()
+    """The request is beyond the `size` or `steps` limit."""
     QUEUE_PERSIST_FAILED = auto()
+    """The store could not be written. Repeat the request with the same turn."""
     # Why it failed later.
     APPROVAL_DENIED = auto()
+    """The answer was no, for this task or for the same work earlier in the turn."""
     APPROVAL_UNAVAILABLE = auto()
+    """An approver raised, or nobody answered in time."""
     RETRY_LIMIT_EXCEEDED = auto()
+    """Every attempt has been used."""
     MAX_AGE_EXCEEDED = auto()
+    """The task passed the `age` limit."""
     TARGET_MISSING = auto()
+    """The target was withdrawn."""
     DISPATCH_FAILED = auto()
+    """The target raised, or returned something other than text."""
     RESULT_TOO_LARGE = auto()
+    """The result is beyond the `size` limit."""
     TIMED_OUT = auto()
+    """One attempt passed the target's `timeout`."""
     CANCELLED = auto()
     SOURCE_TURN_FAILED = auto()
+    """Its unnamed queue closed or died first."""
     DISPATCH_OUTCOME_UNKNOWN_AFTER_RESTART = auto()
+    """Its worker died after starting it."""
 
 
 class Event(StrEnum):
@@ -160,7 +178,10 @@ UNCLAIMED: dict[str, Any] = {"slot": None, "claim": None, "renewed_at": None, "l
 
 
 class Delegation(NamedTuple):
-    """One stored task. Times are seconds since the epoch."""
+    """One stored task. Times are seconds since the epoch.
+
+    Its `status` is `awaiting_approval`, `waiting`, `dispatching`, `running`, `completed` or `failed`.
+    """
 
     task_id: str
     scope: str
