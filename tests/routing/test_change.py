@@ -203,3 +203,10 @@ def test_prompts_whose_evidence_has_aged_out_take_no_room(make, monkeypatch):
         team.teach([user(text)], member, conversation="new", conditions=Conditions(prompt="Route it."))
     with team.standing.directory() as directory:
         assert len(directory.table.wordings._wordings) <= 6
+
+
+def test_declines_take_no_request_from_the_member_whom_a_person_named(make):
+    team, text = warm(make(), 72), "Refund the customs duty"
+    team.feedback(team.route([user(text)], selector=owner), False, instead="quill")
+    assert [serve(team, text, declining=["quill"]) for _ in range(3)] == ["quill"] * 3
+    assert {serve(team, text) for _ in range(10)} == {"quill"}

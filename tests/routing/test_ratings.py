@@ -94,3 +94,22 @@ def test_ratings_stop_counting_when_the_selector_is_told_something_new(make, is_
     team, conditions = make(instructions="" if is_prompt else told), Conditions(prompt=told * is_prompt)
     for text, member in requests(36):
         assert team.route([user(text)], conditions=conditions, selector=owner).member == member
+
+
+def test_a_persons_confirmation_outranks_ratings(make):
+    team = warm(make(selector=owner), 72)
+    decisions = [team.route([user(text)], conversation=next(conversations)) for text in TWICE * 2]
+    for decision in decisions:
+        team.rate(decision, 0)
+    assert team.route([user(TWICE[0])]).replaced == "ledger"
+    team.feedback(decisions[0], True)
+    assert {team.route([user(TWICE[0])]).member for _ in range(4)} == {"ledger"}
+
+
+def test_a_frozen_team_tries_nobody_and_follows_what_tries_have_shown(make):
+    team = warm(make(selector=owner), 72)
+    for decision in [team.route([user(text)], conversation=next(conversations)) for text in TWICE]:
+        team.rate(decision, 0)
+    assert make(frozen=True, selector=owner).route([user(TWICE[0])]).member == "ledger"
+    play(team, ["quill"], 4)
+    assert make(frozen=True, selector=owner).route([user(TWICE[0])]).member == "quill"

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from whoknows.directory.features import Features, Vector
 
 _CLUES = 3
+PARAPHRASE = 0.65
+"""The similarity from which two requests say the same in other words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +102,14 @@ class Assessment:
     def nearness(self, member: str) -> float:
         """How like the request the nearest evidence for `member` is."""
         return next((near for name, _, weight, _, near in self.nearest if name == member and weight > 0), 0.0)
+
+    def is_vouched_for(self, member: str) -> bool:
+        """Whether a person has said that `member` is right for such a request."""
+        is_heir = any(each.by_person and each.heir == member for each in self.overruled.values())
+        return is_heir or any(
+            name == member and Kind.CONFIRMATION in kinds and weight > 0 and near > PARAPHRASE
+            for name, kinds, weight, _, near in self.nearest
+        )
 
     def lesson(self, picked: str, slipped: bool | None = None) -> Lesson:
         """What there is to learn if the selector picks `picked`."""

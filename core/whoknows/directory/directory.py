@@ -86,20 +86,19 @@ class Directory:
         return bool((index.have(*buckets_of(word)) & is_own).any())
 
     def stand_in(
-        self, assessment: Assessment, member: str, others: Collection[str], wording: Wording
+        self, assessment: Assessment, member: str, others: Collection[str], wording: Wording, *, may_try: bool
     ) -> str | None:
         """Which of `others` to try, if ratings show that `member` fails such requests."""
         features = assessment.features
         # A conversation is not taken from a member halfway, nor a request from one whom a person named.
-        is_named = any(each.by_person and each.heir == member for each in assessment.overruled.values())
-        if not self.ratings or is_named or not features.is_new_subject(member):
+        if not self.ratings or assessment.is_vouched_for(member) or not features.is_new_subject(member):
             return None
         others = [name for name in others if name not in assessment.overruled]
         if wording.prompt or wording.progress:
             search = Search(self.table, features, [*assessment.scores], wording)
             others = [*filter(search.has_been_picked, others)]
         scores = {name: assessment.scores[name] for name in others}
-        return self.ratings.stand_in(features, member, scores, wording.prompt)
+        return self.ratings.stand_in(features, member, scores, wording.prompt, may_try=may_try)
 
     def _assess(self, search: Search, names: Sequence[str], conversation: str) -> Assessment:
         features, index = search.features, search.index

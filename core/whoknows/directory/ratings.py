@@ -60,9 +60,12 @@ class Ratings:
                 del self._rated[decision]
 
     def stand_in(
-        self, features: Features, member: str, others: Mapping[str, float], prompt: str
+        self, features: Features, member: str, others: Mapping[str, float], prompt: str, *, may_try: bool
     ) -> str | None:
-        """The most promising of `others` if `member` fails such requests. Their scores break ties."""
+        """The most promising of `others` if `member` fails such requests. Their scores break ties.
+
+        Unless it `may_try` one, only a member who is expected to succeed takes the request.
+        """
         facts, similarity = self._index.facts, self._index.similarity(features)
         is_rated, in_place = (facts["weight"] > 0) & (facts["prompt"] == hash(prompt)), facts["is_outcome"]
         usual = _mean(facts["earned"][is_rated & ~in_place], _USUAL)
@@ -76,7 +79,8 @@ class Ratings:
             own = (facts["member"] == self._index.number(name)) & is_rated
             prior = _mean(facts["earned"][own & in_place], _USUAL_IN_ANOTHERS_PLACE)
             mean, novelty, _ = self._expect(features, similarity, own, prior)
-            promise[name] = mean + _HOPE * novelty, score
+            if may_try or mean >= _FAILING:
+                promise[name] = mean + _HOPE * novelty, score
         best = max(promise, key=promise.__getitem__, default=None)
         return best if best and promise[best][0] > expected else None
 

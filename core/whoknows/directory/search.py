@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from whoknows.directory.assessment import PARAPHRASE
 from whoknows.directory.features import Features
 from whoknows.directory.index import Source
 from whoknows.directory.priors import NOBODY
@@ -38,8 +39,9 @@ class Search:
         exception = max(table.priors[NOBODY], key=self.similarity.__getitem__)
         self.near = index.near_request(features, self.similarity, say, also=exception)
         self.in_favour = self.near.only(self.weight[self.near.rows] > 0)
-        self.outcomes_near = self.near.only(~(validity.is_outdated & facts["is_outcome"])[self.near.rows])
-        """Without the outcomes that no longer hold."""
+        is_void = validity.is_outdated[self.near.rows] | self._is_outranked()
+        self.outcomes_near = self.near.only(~(is_void & facts["is_outcome"][self.near.rows]))
+        """Without the outcomes that do not hold."""
         self.votes = np.bincount(
             facts["member"][self.in_favour.rows], self.in_favour.votes, len(index.members)
         )
@@ -61,3 +63,10 @@ class Search:
         is_own = self.is_checked & (self.weight > 0) & (facts["member"] == self.index.number(member))
         is_own &= (facts["pick"] > 0) | (facts["source"] == Source.VERDICT)
         return bool((is_own if form is None else is_own & (facts["form"] == form)).any())
+
+    def _is_outranked(self) -> Mask:
+        """Which of the nearest rows are traces on a request whose member a correction has named."""
+        facts = self.index.facts[self.near.rows]
+        is_named = (facts["source"] == Source.VERDICT) & facts["is_outcome"] & (facts["weight"] > 0)
+        is_paraphrase = (self.near.kernel[is_named] > PARAPHRASE).any(axis=0)
+        return np.asarray(is_paraphrase & (facts["source"] == Source.TRACE))

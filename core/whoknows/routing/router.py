@@ -199,7 +199,9 @@ class Router:
                 return decision
             barred = {member, FINISH, *turn.conditions.needs_model}
             others = [name for name in situation.choices if name not in barred and tolerances[name]]
-            other = directory.stand_in(situation.assessment, member, others, self.replica.wording(turn))
+            # A frozen team would never hear how a try went, and so would go on with it for ever.
+            wording, may_try = self.replica.wording(turn), not self.replica.is_frozen
+            other = directory.stand_in(situation.assessment, member, others, wording, may_try=may_try)
         if not other:
             return decision
         decision = replace(decision, member=other, reason=reason, replaced=member)
