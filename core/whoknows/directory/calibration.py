@@ -24,7 +24,8 @@ class Calibration:
         self._lessons: deque[Lesson] = deque(maxlen=_LESSONS)
         self._unfitted = 0
         self._prior = np.array([worth[occasion] for worth in CUES.values()], float)
-        self._weights, self._covariance = self._prior.copy(), np.eye(len(CUES)) * _SPREAD**2
+        self._weights = self._prior.copy()
+        self._covariance: NDArray[np.floating] = np.eye(len(CUES)) * _SPREAD**2
 
     def chances(self, cues: Vector) -> NDArray[np.float64]:
         if self._unfitted > len(self._lessons) // 40:
