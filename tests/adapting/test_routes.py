@@ -112,16 +112,13 @@ def test_what_the_router_raises_on_an_audit_is_raised():
             raise PermissionError(request)
         return owner(request)
 
-    closed, raised = [], []
+    closed = []
     warmed(classify)
     closed.append("now")
-    for number in range(100, 400):
-        try:
+    with pytest.raises(PermissionError):
+        for number in range(100, 3000):
             classify(f"Refund invoice {number}")
-        except PermissionError as error:
-            raised.append(str(error))
-    assert raised == closed[1:]
-    assert raised
+    assert len(closed) == 2, "An earlier error was swallowed."
 
 
 def test_a_rule_that_is_added_to_the_routers_file_holds_after_a_restart():
