@@ -1,7 +1,9 @@
+import threading
 import time
 
 import pytest
 
+from stores import eventually
 from whoknows.errors import UsageError
 from whoknows.hooks import hookimpl
 from whoknows.queue import SourceTurn, Target
@@ -144,3 +146,47 @@ def test_closing_waits_for_an_approver_that_is_still_deciding(make_queue, target
     task_id = queue.delegate("paid", "a", turn=SourceTurn("boss")).task_id
     queue.close()
     assert make_queue(name="support").get(task_id).reason == "approval_denied"
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [(False, "approval_denied"), (None, "done"), (True, "done")])
+def test_a_persons_yes_waits_for_a_slow_approver(make_queue, targets, runs, turn, apart, answer, outcome):
+    decided = threading.Event()
+    queue = make_queue(*targets, name="support", plugins=[Approver(lambda job: decided.wait(30) and answer)])
+    task_id = queue.delegate("paid", "a", turn=turn).task_id
+    make_queue(*targets, name="support", apart=apart).approve(task_id)
+    assert (queue.get(task_id).status, runs) == ("waiting", [])
+    decided.set()
+    task = queue.wait(task_id)
+    assert (task.result or task.reason) == outcome
+
+
+def test_the_approver_of_a_queue_that_only_delegates_may_outlast_a_lease(make_queue, targets, runs, turn):
+    decided = threading.Event()
+    worker = make_queue(*targets, name="support", apart=True)
+    approver = Approver(lambda job: not decided.wait(30))
+    source = make_queue(name="support", start=False, plugins=[approver], limits={"lease": 3})
+    task_id = source.delegate("paid", "a", turn=turn).task_id
+    reserved = worker.approve(task_id)
+    eventually(lambda: worker.get(task_id).lease_until > reserved.lease_until)
+    decided.set()
+    assert (worker.wait(task_id).reason, runs) == ("approval_denied", [])
+
+
+def test_work_whose_queue_closed_during_its_review_goes_to_the_next_workers_approver(
+    make_queue, targets, turn
+):
+    decided = threading.Event()
+    queue = make_queue(*targets, name="support", plugins=[Approver(lambda job: decided.wait(30))])
+    task_id = queue.delegate("paid", "a", turn=turn).task_id
+    queue.close(grace=0)
+    decided.set()
+    successor = make_queue(*targets, name="support", plugins=[Approver(False)])
+    assert successor.wait(task_id, timeout=10).reason == "approval_denied"
+
+
+def test_work_that_is_with_the_approvers_counts_towards_the_backlog(make_queue, targets, turn):
+    decided = threading.Event()
+    queue = make_queue(*targets, plugins=[Approver(lambda job: decided.wait(30))], limits={"backlog": 1})
+    reasons = [queue.delegate("paid", task, turn=turn).reason for task in "ab"]
+    decided.set()
+    assert reasons == ["awaiting_approval", "too_many"]

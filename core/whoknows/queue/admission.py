@@ -6,7 +6,9 @@
    work that needs approval. Such a task waits in the lane `UNSCREENED` for `reserve`, `objection` and
    `let_in`. A person's yes in the meantime is kept, but starts nothing.
 
-Work that is not free then waits for the `verdict` of the approving plugins, or for a person.
+Work that is not free waits for the `verdict` of the approving plugins, or for a person. While the plugins
+decide it is `set_aside` in that same lane, so here too a yes starts nothing. If their process dies, a
+worker finds it there and screens it.
 """
 
 import os
@@ -80,9 +82,10 @@ def admit(tables: OpenTables, task: Delegation, backlog: int) -> Receipt:
     if task.status is Status.WAITING and _is_busy(tables, lane_of(task)):
         task = task._replace(reason=TaskReason.TARGET_BUSY)
     lanes_ahead = {lane_of(task)}
+    if task.is_guest or task.status is Status.AWAITING_APPROVAL:
+        lanes_ahead.add(Lane(task.scope, task.target, UNSCREENED))
     if task.is_guest:
         task = task._replace(lane=UNSCREENED)
-        lanes_ahead.add(lane_of(task))
     if not tables.has_room(lanes_ahead, task.status, backlog):
         return Receipt("failed", task.task_id, reason=TaskReason.TOO_MANY)
     return tables.save(task, new=True).receipt()
@@ -125,7 +128,12 @@ def has_unscreened(tables: Tables, scope: str, target: str) -> bool:
 def reserve(tables: OpenTables, scope: str, target: str, lease: float) -> list[Delegation]:
     """Take a batch of unscreened tasks under a lease, so that only one worker puts them to its rules."""
     batch = tables.unreserved(Lane(scope, target, UNSCREENED))
-    return [tables.put(task._replace(**tables.new_claim(lease))) for task in batch]
+    return [set_aside(tables, task, lease) for task in batch]
+
+
+def set_aside(tables: OpenTables, task: Delegation, lease: float) -> Delegation:
+    """Reserve a task, in the lane from which nothing starts."""
+    return tables.put(task._replace(lane=UNSCREENED, **tables.new_claim(lease)))
 
 
 def objection(task: Delegation, limits: Limits, vetoers: Plugins, members: Sequence[str]) -> Event | None:
@@ -146,10 +154,8 @@ def objection(task: Delegation, limits: Limits, vetoers: Plugins, members: Seque
 def let_in(tables: OpenTables, ruling: Ruling, target: Target, limits: Limits) -> Delegation | None:
     """Apply a ruling, and return the task as it then stands. None if the reservation has been lost."""
     reserved, event = ruling
-    task = tables.owned(reserved)
-    if task is None or task.state != "queued":
+    if not (task := _unreserved(tables, reserved)):
         return None
-    task = task._replace(**UNCLAIMED)
     if task.is_guest:
         task = _under(limits, task)
         tables.put_limits(task)
@@ -157,6 +163,16 @@ def let_in(tables: OpenTables, ruling: Ruling, target: Target, limits: Limits) -
         task = task._replace(lane=task.thread if target.per_thread else "")
         if task.is_guest and not tables.has_room([lane_of(task)], task.status, limits.backlog):
             event = Event.REFUSE_NUMBER
+    return _rule(tables, task, event)
+
+
+def _unreserved(tables: OpenTables, reserved: Delegation) -> Delegation | None:
+    """The task without its reservation. None if it has ended, or another worker has taken it over."""
+    task = tables.owned(reserved)
+    return task._replace(**UNCLAIMED) if task and task.state == "queued" else None
+
+
+def _rule(tables: OpenTables, task: Delegation, event: Event | None) -> Delegation:
     if event is None:
         return tables.put(task)
     if not allows(task, event):  # A person's yes came first, and the approvers' answer still counts.
@@ -186,8 +202,8 @@ def verdict(plugins: Plugins, task: Delegation) -> Event | None:
     return Event.APPROVE if any(answer.value for answer in answers) else None
 
 
-def answer(tables: OpenTables, held: Delegation, event: Event) -> None:
-    """Apply a verdict, unless somebody else has answered while the plugins took their time."""
-    task = tables.get(held.task_id)
-    if task and task.revision == held.revision:
-        apply(tables, task, event)
+def put_back(tables: OpenTables, ruling: Ruling, lane: str) -> Delegation | None:
+    """As `let_in`, for the verdict on a task that was set aside from `lane`."""
+    reserved, event = ruling
+    task = _unreserved(tables, reserved)
+    return _rule(tables, task._replace(lane=lane), event) if task else None

@@ -47,11 +47,16 @@ class _Change(NamedTuple):
     worker: Worker
     """Whose plugins hear of it."""
 
-    @property
-    def needs_review(self) -> bool:
-        """Whether it puts work to the worker's approvers. Screening asks them by itself."""
-        is_held = self.task.status is Status.AWAITING_APPROVAL
-        return is_held and self.worker.has_approvers and not self.worker.screens(self.task)
+    reserved: Delegation | None = None
+    """The task as it is set aside for the worker's approvers, if the change puts it to them."""
+
+    @classmethod
+    def made(cls, tables: OpenTables, task: Delegation, worker: Worker) -> "_Change":
+        """Held work is set aside in the transaction that holds it, so that no person's yes comes between."""
+        is_held = task.status is Status.AWAITING_APPROVAL
+        if is_held and worker.has_approvers and not worker.screens(task):  # Screening asks them by itself.
+            return cls(task, worker, admission.set_aside(tables, task, worker.lease))
+        return cls(task, worker)
 
 
 @dataclass(slots=True)
@@ -108,8 +113,6 @@ class Runner:
         """Held from the start of a transaction until its attempts and reviews are on record."""
         self._group = GroupCommit(self._commit_batch)
         self._in_doubt: list[list[_Write]] = []
-        self._under_review: set[tuple[str, int]] = set()
-        """Task ids and revisions."""
 
         self._stop_listening: Callable[[], None] | None = None
         self._shortest_lease = self._longest_lease = 0.0
@@ -268,7 +271,7 @@ class Runner:
             write.changes, write.attempts = [], []
             for task in history:
                 if worker := write.author or self._hears_of(task):
-                    write.changes.append(_Change(task, worker))
+                    write.changes.append(_Change.made(tables, task, worker))
             for lane in opened:
                 openers[lane].append(write)
         if openers and transaction.is_restored():  # What seems to be waiting may already have run.
@@ -290,19 +293,19 @@ class Runner:
             if task.status in UNDER_WAY:
                 started[task.task_id].append(task)
             else:
-                writes[-1].changes.append(_Change(task, worker))
+                writes[-1].changes.append(_Change.made(tables, task, worker))
         takers = [write for write in writes if write.ends_attempt] or writes[-1:]
         for history, write in zip(started.values(), cycle(takers)):
             write.attempts.append(Attempt(worker, target, history))
 
     def _record(self, batch: list[_Write]) -> None:
-        """Note what a commit has begun, so that leases are renewed and no person is asked too soon."""
+        """Note what a commit has begun, so that its leases are renewed."""
         for write in batch:
             for attempt in write.attempts:
                 attempt.worker.attempts[attempt.claimed.claim] = attempt
             for change in write.changes:
-                if change.needs_review:
-                    self._under_review.add((change.task.task_id, change.task.revision))
+                if change.reserved:
+                    change.worker.reserved[change.reserved.claim] = change.reserved
             write.is_committed = True
 
     def _await_commit(self) -> None:
@@ -313,7 +316,7 @@ class Runner:
         """Set off what follows from a committed write. Only the code of `caller` may run on this thread."""
         made, write.changes = write.changes, []  # An interrupted write may be followed up twice.
         try:
-            for task, worker in made:
+            for task, worker, _ in made:
                 if worker is caller:
                     worker.announce(task)
                 elif worker.has_observers:
@@ -325,11 +328,14 @@ class Runner:
                 self._act_on(change, caller)
 
     def _act_on(self, change: _Change, caller: Worker | None) -> None:
-        task, worker = change
-        if change.needs_review:
-            worker.errands.run(partial(copy_context().run, self._review, worker, task))
-        else:
-            self.notice(task, caller)
+        task, worker, reserved = change
+        if reserved:
+            worker.errands.run(partial(copy_context().run, self._review, worker, reserved, task.lane))
+            return
+        self.notice(task, caller)
+        self._have_screened(task)
+
+    def _have_screened(self, task: Delegation) -> None:
         if task.lane == UNSCREENED and task.scope in self._active:
             self._upkeep.soon(self._look)
 
@@ -426,16 +432,18 @@ class Runner:
 
     # Approvers and screening, which run as errands
 
-    def _review(self, worker: Worker, held: Delegation) -> None:
-        """Put held work to the approving plugins. If none answers, it waits for a person."""
+    def _review(self, worker: Worker, reserved: Delegation, lane: str) -> None:
+        """Put work that was set aside to the approvers, and then back in `lane`."""
         try:
-            if event := admission.verdict(worker.offer.plugins, held):
-                self.commit(worker, lambda tables: admission.answer(tables, held, event))
+            self._join_upkeep(worker)  # They may take longer than a lease.
+            ruling = reserved, admission.verdict(worker.offer.plugins, reserved)
+            if task := self.commit(worker, lambda tables: admission.put_back(tables, ruling, lane)):
+                self.notice(task)  # What is still held is now a person's to answer.
+                self._have_screened(task)
         except StoreError as error:
-            log.warning("Task %.12s still waits for approval. %s", held.task_id, error)
+            log.warning("Task %.12s will be screened when its lease runs out. %s", reserved.task_id, error)
         finally:
-            self._under_review.discard((held.task_id, held.revision))
-            self.notice(held)
+            worker.drop_reservations([reserved])
 
     def open_inbox(self, worker: Worker, inbox: Target) -> None:
         """Its owner need not have started the queue, and unscreened work must still be let in."""
@@ -545,9 +553,6 @@ class Runner:
             return False
         if not any(wait.stop_for_approval for wait in [*self._waits.get(task.task_id, ())]):
             return False
-        self._await_commit()
-        if (task.task_id, task.revision) in self._under_review:
-            return False
         for worker in self._active.get(task.scope, ()):
             if worker.phase is Phase.STARTED and worker.screens(task):
                 return False
@@ -555,7 +560,10 @@ class Runner:
             stored = self._tables.get(task.task_id)
         except StoreError:
             return False
-        return stored is not None and stored.revision == task.revision
+        if stored is None or stored.revision != task.revision:
+            return False
+        is_with_approvers = stored.lease_until is not None and stored.lease_until > time.time()
+        return not is_with_approvers
 
     # Who takes part in upkeep
 

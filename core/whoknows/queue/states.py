@@ -172,7 +172,7 @@ _REASONS_AFTER_A_START = (
 UNNAMED = "\t"
 """Starts the scope of an unnamed queue."""
 UNSCREENED = "\t"
-"""The lane of the tasks that wait for a worker to screen them. Nobody claims from it."""
+"""The lane of the tasks that wait to be screened, or are with the approvers. Nobody claims from it."""
 UNCLAIMED: dict[str, Any] = {"slot": None, "claim": None, "renewed_at": None, "lease_until": None}
 """The fields of a task that no worker holds."""
 

@@ -72,7 +72,7 @@ class Worker:
         self.attempts: dict[str | None, Attempt] = {}
         """By claim."""
         self.reserved: dict[str | None, Delegation] = {}
-        """The tasks that it is screening, by claim."""
+        """The tasks that it is screening or has put to its approvers, by claim."""
         self.registered_at = 0.0
         self.has_approvers = offer.plugins.implement("whoknows_approve")
         self.has_observers = offer.plugins.implement("whoknows_event")
