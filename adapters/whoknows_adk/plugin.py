@@ -11,7 +11,7 @@ from google.adk.plugins import BasePlugin
 from google.adk.tools.agent_tool import AgentTool
 
 from whoknows import Team, TeamOptions, UsageError
-from whoknows.adapting import Briefings, Driver, TaskWriter, When, check_options, team_for
+from whoknows.adapting import Briefings, Driver, PerProcess, TaskWriter, When, check_options, team_for
 from whoknows_adk.model import RoutedLlm
 
 
@@ -39,7 +39,7 @@ class RoutingPlugin(BasePlugin):
         self._when, self._task, self._options = when, task, options
         self._root: BaseAgent | None = None
         self._drivers: dict[tuple[str, ...], Driver] = {}
-        self._lock, self._briefings = threading.Lock(), Briefings()
+        self._lock, self._briefings = PerProcess(threading.Lock), Briefings()
 
     def team_of(self, agent: BaseAgent) -> Team:
         """The team that learns and decides for a lead.
@@ -81,7 +81,7 @@ class RoutingPlugin(BasePlugin):
     def _driver_of(self, agent: BaseAgent) -> Driver | None:
         if not (members := {each.name: each.description for each in _members(agent)}):
             return None
-        with self._lock:
+        with self._lock.get():
             self._root = self._root or agent.root_agent
             if (key := (agent.name, *members)) not in self._drivers:
                 team = team_for(members, **self._options_for(agent, members, self._root))

@@ -12,7 +12,7 @@ from autogen_agentchat.messages import BaseChatMessage
 from autogen_core import CancellationToken
 from autogen_core.tools import BaseTool
 
-from whoknows.delegation import TOOL_NAME, Arguments, Delegator, Options, briefing_for
+from whoknows.delegation import TOOL_NAME, Arguments, Delegator, Options
 from whoknows.queue import Job, SourceTurn
 from whoknows_autogen.internals import Participant, handling_agent, with_empty_context
 from whoknows_autogen.transcript import listed, member_of
@@ -53,7 +53,7 @@ class DelegationTool(BaseTool[Arguments, Any]):
         try:
             with self._turn(cancellation_token) as turn:
                 answer = await self.delegator.aask(
-                    args.task, turn=turn, context=args.context, coworker=args.coworker
+                    args.task, turn=turn, context=args.context, coworker=args.coworker, brief=True
                 )
         except asyncio.CancelledError:
             if not cancellation_token.is_cancelled():
@@ -97,21 +97,19 @@ def delegation_tool(agents: Iterable[Participant], **options: Unpack[Options]) -
     by_name = {agent.name: agent for agent in roster}
 
     async def run(job: Job) -> str:
-        briefing = await asyncio.to_thread(briefing_for, job, team)
-        task = "\n\n".join(filter(None, [job.prompt, briefing]))
         token = CancellationToken()
         async with _afresh(by_name[job.target]) as coworker:
             try:
-                result = await coworker.run(task=task, cancellation_token=token, output_task_messages=False)
+                result = await coworker.run(
+                    task=job.prompt, cancellation_token=token, output_task_messages=False
+                )
             except BaseException:
                 token.cancel()  # A team's members run in tasks of their own.
                 raise
         replies = [message for message in result.messages if isinstance(message, BaseChatMessage)]
         return replies[-1].to_text()
 
-    delegator = Delegator.for_host(map(member_of, roster), run, **options)
-    team = delegator.team
-    return DelegationTool(delegator)
+    return DelegationTool(Delegator.for_host(map(member_of, roster), run, **options))
 
 
 @asynccontextmanager

@@ -11,7 +11,7 @@ from crewai.tools.agent_tools.delegate_work_tool import DelegateWorkTool
 from pydantic import BaseModel
 
 from whoknows import Member
-from whoknows.delegation import Delegator, Options, briefing_for
+from whoknows.delegation import Delegator, Options
 from whoknows.queue import Job, SourceTurn
 from whoknows_crewai.internals import goal_as_written, role_as_written, tools_for
 
@@ -78,16 +78,11 @@ def delegator_for(roster: list[BaseAgent], **options: Unpack[Options]) -> Delega
             update={"agent_executor": None, "tools_results": [], "allow_delegation": False}
         )
         task, tools = _task_for(job, crew, double)
-        # An assigned task was stored with its briefing.
-        briefing = "" if ASSIGNED in job.options else briefing_for(job, team)
-        context = "\n\n".join(filter(None, [job.context, briefing]))
-        result: str | BaseModel = double.execute_task(task, context or None, tools)
+        result: str | BaseModel = double.execute_task(task, job.context or None, tools)
         return result.model_dump_json() if isinstance(result, BaseModel) else str(result)
 
     # Copies of a crew have agents of their own, so they need not wait for each other.
-    delegator = Delegator.for_host(map(member_of, roster), run, per_thread=True, **options)
-    team = delegator.team
-    return delegator
+    return Delegator.for_host(map(member_of, roster), run, per_thread=True, **options)
 
 
 def _task_for(job: Job, crew: Crew | None, agent: BaseAgent) -> tuple[Task, list[BaseTool] | None]:

@@ -19,7 +19,7 @@ from crewai.utilities.types import LLMMessage
 from pydantic import PrivateAttr
 
 from whoknows import Conditions, Decision, Team, UsageError, WhoknowsError, read_prose
-from whoknows.adapting import DECISION_KEY, FINISH, Call, Driver, Opened, Outcome
+from whoknows.adapting import DECISION_KEY, FINISH, Call, Driver, Opened, Outcome, PerProcess
 from whoknows.delegation import Answer, Arguments, Delegator, QueueOptions, check_options
 from whoknows_crewai.coworkers import ASSIGNED, delegator_for, name_of, offered_in, role_of
 from whoknows_crewai.internals import COUNTS_DELEGATIONS, is_blocked_by_hooks, result_after_hooks
@@ -45,18 +45,18 @@ class _Shared:
     write_task: Callable[[Task], str | None] | None = None
     runs: Runs = field(default_factory=Runs)
     _led: dict[tuple[str, ...], tuple[Delegator, Driver]] = field(default_factory=dict)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _lock: PerProcess[threading.Lock] = field(default_factory=lambda: PerProcess(threading.Lock))
 
     def for_roster(self, agents: list[BaseAgent]) -> tuple[Delegator, Driver]:
         roster = tuple(agent.key for agent in agents)
-        with self._lock:
+        with self._lock.get():
             if roster not in self._led:
                 delegator = delegator_for(agents, **self.options)
                 self._led[roster] = delegator, Driver(delegator.team, when=self.when, task=self.write_task)
             return self._led[roster]
 
     def teams(self) -> list[Team]:
-        with self._lock:
+        with self._lock.get():
             return [driver.team for _, driver in self._led.values()]
 
 

@@ -98,7 +98,7 @@ class DelegationTool(BaseTool):
         given = Arguments.model_validate({"task": task, "context": context, "coworker": coworker})
         call = _call.get()
         _call.set(None)
-        answer = self._ask(call, given)
+        answer = self._ask(call, given, brief=True)
         if answer.receipt.state == "failed":
             return tool_failure(answer.text, answer.receipt.reason)
         return answer.text

@@ -1,6 +1,5 @@
 """Learns from a hierarchical crew's own manager, and changes nothing about it."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.hooks import LLMCallHookContext, ToolCallHookContext
 
 from whoknows import Team, TeamOptions, UsageError
-from whoknows.adapting import Driver, Opened, harmlessly, resolve, watching_team
+from whoknows.adapting import Driver, Opened, harmlessly, lock_held_across_forks, resolve, watching_team
 from whoknows.delegation import Arguments
 from whoknows_crewai.coworkers import member_of, name_of, offered_in, role_of
 from whoknows_crewai.managing import Manager
@@ -78,7 +77,7 @@ class _Watcher:
         self._driver, self._runs = driver, Runs()
         self._watched: LRUCache[object, _Watched] = LRUCache(_OPEN_TASKS)
         """By task and start time. A kickoff that fails leaves its runs here."""
-        self._lock = threading.Lock()
+        self._lock = lock_held_across_forks()
 
     def start(self, manager: BaseAgent, crew: Crew, task: Task, offered: list[BaseAgent]) -> None:
         """Open the turn at the manager's first call, so that `when` sees what `manager` would have."""

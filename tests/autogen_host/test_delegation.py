@@ -144,3 +144,5 @@ async def test_a_coworker_is_shown_its_briefing(agent, model_server):
     tool = delegation_tool([agent("ledger", lambda: "Done."), agent("forge")], plugins=[Lines()])
     await agent("boss", lambda: delegate(("ledger", "a")), tools=[tool]).run(task="Go")
     assert [each["model"] for each in model_server.requests if "Who knows what" in str(each)] == ["ledger"]
+    [stored] = tool.delegator.queue.tasks()
+    assert "Who knows what" in stored.request.context

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import threading
 import warnings
+from itertools import count
 
 import pytest
 
@@ -292,3 +293,30 @@ def test_a_forked_child_delegates_after_its_parent_did(make_delegator):
     process.kill()
     assert process.exitcode == 0
     ask(inherited)
+
+
+@pytest.mark.parametrize("coworker", ["ledger", None])
+def test_a_briefing_is_approved_stored_and_run_as_one_text(make_delegator, turn, coworker):
+    numbers, approved = count(), []
+
+    class Plugin:
+        @hookimpl
+        def whoknows_brief(self, member):
+            return f"Note {next(numbers)} for {member}"
+
+        @hookimpl
+        def whoknows_approve(self, job):
+            approved.append(job.prompt)
+            return True
+
+    delegator = make_delegator(
+        lambda job: job.prompt,
+        selector=lambda prompt: "ledger",
+        plugins=[Plugin()],
+        terms={"ledger": {"cost": "metered"}},
+    )
+    first, repeat = (delegator.ask("Refund 7", coworker=coworker, turn=turn, brief=True) for _ in range(2))
+    [stored] = delegator.queue.tasks()
+    assert approved == [first.text] == [f"Refund 7\n\nContext:\n{stored.request.context}"]
+    assert first.text.endswith("for ledger")
+    assert (repeat.receipt.duplicate, repeat.text) == (True, first.text)

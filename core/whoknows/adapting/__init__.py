@@ -18,7 +18,7 @@ from whoknows.adapting.turns import briefing_after, can_veto, defers, turn_after
 from whoknows.adapting.watching import harmlessly, learn_pick, watching_team
 from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_reasoning
 from whoknows.routing.no_encoder import NoEncoder
-from whoknows.store.forks import lock_held_across_forks
+from whoknows.store.forks import PerProcess, lock_held_across_forks
 
 __all__ = [
     "BARRED",
@@ -31,6 +31,7 @@ __all__ = [
     "NoEncoder",
     "Opened",
     "Outcome",
+    "PerProcess",
     "Pick",
     "Route",
     "TaskWriter",

@@ -4,7 +4,7 @@ from typing import Any
 
 from whoknows import Team
 from whoknows.adapting import briefing_after
-from whoknows.queue import Delegation, Job, Reason
+from whoknows.queue import Delegation, Job, Reason, SourceTurn
 
 Chat = list[dict[str, Any]]
 
@@ -40,10 +40,14 @@ def outcome(task: Delegation) -> Chat | None:
     return [*request(task.request.steps[task.step].task, task.run_id), answer]
 
 
+def briefing(team: Team, task: str, turn: SourceTurn, member: str) -> str:
+    text = briefing_after(team, request(task, turn.run_id), member, conversation=turn.thread)
+    return text and f"{_BRIEFED}\n{text}"
+
+
 def briefing_for(job: Job, team: Team) -> str:
     """What the team's plugins want the coworker shown after `job`'s context. It may be empty.
 
-    Call this as the work starts, so that the text is neither stored nor part of what makes a call a repeat.
+    No approver has seen this text. To have it approved and stored with the job, submit with `brief=True`.
     """
-    text = briefing_after(team, request(job.task, job.turn.run_id), job.target, conversation=job.turn.thread)
-    return text and f"{_BRIEFED}\n{text}"
+    return briefing(team, job.task, job.turn, job.target)

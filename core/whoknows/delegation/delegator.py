@@ -111,6 +111,7 @@ class Delegator:
         among: Collection[str] | None = None,
         aliases: Mapping[str, str] | None = None,
         teach: bool = True,
+        brief: bool = False,
         selector: Selector | None = None,
         conditions: Conditions | None = None,
         **details: Any,
@@ -124,6 +125,7 @@ class Delegator:
             among: The members that may be given the work. By default, all coworkers.
             aliases: Maps other names that the model may know to the members' own.
             teach: Whether the choice of `coworker` is evidence.
+            brief: Whether the plugins' briefing for the coworker is stored at the end of the context.
             selector: Used in place of the team's own.
             conditions: Those of the caller's model. Only picks made under the same make a choice sure.
             details: Those of `Queue.delegate`, such as `context`.
@@ -137,6 +139,8 @@ class Delegator:
         arguments = Arguments.model_construct(task=task, context=details.get("context"), coworker=coworker)
         if self._write_task and (written := self._write_task(arguments)):
             task, details = written, details | {"context": None}
+        if brief:
+            details["notes"] = partial(chats.briefing, self.team, task, turn)
         self.queue.start()
         others = self._others(turn, among)
         known = {name: name for name in (turn.source, *others)} | dict(aliases or {})

@@ -9,7 +9,6 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, suppress
 from contextvars import ContextVar, copy_context
-from dataclasses import replace
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -33,6 +32,7 @@ log = logging.getLogger("whoknows")
 P = ParamSpec("P")
 T = TypeVar("T")
 PickTarget = Callable[[], str | None]
+WriteNotes = Callable[[str], str]
 
 _CALLERS_LOOP: ContextVar[EventLoopToken | None] = ContextVar("whoknows_loop", default=None)
 """On a thread that delegates for an event loop, that loop."""
@@ -178,6 +178,7 @@ class Queue:
         options: Mapping[str, Any] | None = None,
         depth: object = None,
         ticket: str | None = None,
+        notes: WriteNotes | None = None,
     ) -> Receipt:
         """Store work for a target, and return once it is on disk.
 
@@ -191,6 +192,8 @@ class Queue:
             depth: The hops already made, if that is more than whoknows can see for itself.
             ticket: Until the outcome is collected, the source's requests with the same ticket in the same
                 thread are duplicates, whatever their turn.
+            notes: Takes the first target's name, and returns text to store at the end of the context.
+                A repeated request is a duplicate even if that text has changed.
 
         Returns:
             The receipt. A refusal is a `failed` receipt, and so is a store that cannot be written.
@@ -205,7 +208,8 @@ class Queue:
         if ticket is not None:
             check_name(ticket, "A ticket")
         first, pick = ("", to) if callable(to) else (to, None)
-        receipt = self._receive(turn, read_request(first, task, context, then, options), pick, depth, ticket)
+        request = read_request(first, task, context, then, options)
+        receipt = self._receive(turn, request, pick, notes, depth, ticket)
         if receipt.state == "failed" and not receipt.duplicate:
             self._plugins.emit("delegation.status", receipt.to_json() | {"status": "refused"})
         return receipt
@@ -462,10 +466,11 @@ class Queue:
         turn: SourceTurn,
         request: TaskRequest,
         pick: PickTarget | None,
+        notes: WriteNotes | None,
         depth: object,
         ticket: str | None,
     ) -> Receipt:
-        """`pick` fills in the first target, unless the request is a duplicate or is refused anyway."""
+        """The task's id is that of the request as asked, before `pick` and `notes` have added to it."""
         if request.exceeds(self.limits):
             return Receipt("failed", identify(self.name, turn, None), reason=TaskReason.TOO_LARGE)
         task_id = identify(self.name, turn, request)
@@ -475,9 +480,11 @@ class Queue:
                 tables, scope = self._tables, self._worker.scope
                 if known := tables.get(task_id) or tables.holder(scope, turn.source, turn.thread, ticket):
                     return known.receipt(duplicate=True)
-                first, *rest = request.steps
-                request = replace(request, steps=(first._replace(to=pick() or ""), *rest))
+                request = request.sent_to(pick() or "")
                 reason = admission.refusal(turn, request, depth)
+            if notes and not reason and (to := request.steps[0].to):
+                request = request.with_notes(notes(to))
+                reason = TaskReason.TOO_LARGE if request.exceeds(self.limits) else None
             if reason:
                 return Receipt("failed", task_id, reason=reason)
             origin = Origin(copy_context(), _CALLERS_LOOP.get())

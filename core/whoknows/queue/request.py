@@ -5,7 +5,7 @@ import json
 import secrets
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from math import inf
 from typing import Any, NamedTuple, Self
 
@@ -108,6 +108,13 @@ class TaskRequest:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         return cls(tuple(map(Step._make, stored["steps"])), stored["context"], stored["options"])
+
+    def sent_to(self, target: str) -> Self:
+        first, *rest = self.steps
+        return replace(self, steps=(first._replace(to=target), *rest))
+
+    def with_notes(self, notes: str) -> Self:
+        return replace(self, context="\n\n".join(filter(None, [self.context, notes])))
 
     def exceeds(self, limits: Limits) -> bool:
         size = len(self.context) + sum(len(to) + len(task) for to, task in self.steps)

@@ -32,6 +32,7 @@ class PerProcess(Generic[T]):
         self._values: dict[tuple[int, int], T] = {}
 
     def get(self) -> T:
+        """This process's value."""
         process = os.getpid(), _generation
         if process not in self._values:
             self._values.setdefault(process, self._make())
