@@ -6,7 +6,7 @@ from pathlib import Path
 import apsw
 import pytest
 
-from chat import MEMBERS, Script, calls, owner, requests, result, tally, user, warm
+from chat import MEMBERS, Script, calls, owner, requests, result, says, tally, user, warm
 from stores import eventually
 from whoknows import StoreError, Team, UsageError, hookimpl
 from whoknows.adapting.encoders import NotReady
@@ -117,3 +117,21 @@ def test_reopening_a_team_brings_its_settings_and_leaves_them_alone(make):
         pass
     with Team.reopen("desk") as team:
         assert (team.instructions, len(team.members), team.route([ASK]).sure) == ("Be brief.", 4, True)
+
+
+def test_sample_declines_that_the_encoder_failed_on_are_encoded_later_and_then_shared(make):
+    tries = []
+
+    class FailsOnce:
+        name = "fails once"
+
+        def encode(self, text):
+            if "teammates on this one" in text:
+                tries.append(text)
+                if len(tries) == 1:
+                    raise ConnectionError
+            return [float(place == len(text) % 64) for place in range(64)]
+
+    for name in ("first", "second", "third"):
+        make(name=name, encoder=FailsOnce(), selector=owner).route([ASK, says("forge", "Not for me.")])
+    assert len(tries) == 2

@@ -1,6 +1,10 @@
 """`RoutingPlugin`, on the real ADK and Gemini's client. The server refuses a call that is unsigned."""
 
 import json
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google import genai
@@ -341,3 +345,25 @@ async def test_the_leads_model_writes_the_examples_of_a_warm_up(desk):
     desk.server.script = lambda request: "Hi." if request["tools"] else json.dumps(["Refund it", "Fix it"])
     await Chat(lead := desk.lead(), plugin := RoutingPlugin(warm_up=True)).start("Hello")
     assert plugin.team_of(lead).warm_up(selector=str).examples
+
+
+def test_a_child_that_is_forked_while_a_team_opens_can_open_its_own():
+    parent, opening, forked = os.getpid(), threading.Event(), threading.Event()
+
+    class Slow:
+        @hookimpl
+        def whoknows_team_opened(self):
+            if os.getpid() == parent:
+                opening.set()
+                forked.wait(60)
+
+    plugin = RoutingPlugin(plugins=[Slow()])
+    lead = LlmAgent(name="lead", sub_agents=[LlmAgent(name=name, description=name) for name in MEMBERS])
+    with ThreadPoolExecutor() as threads:
+        threads.submit(plugin.team_of, lead)
+        assert opening.wait(60)
+        child = multiprocessing.get_context("fork").Process(target=plugin.team_of, args=[lead], daemon=True)
+        child.start()
+        forked.set()
+    child.join(30)
+    assert child.exitcode == 0

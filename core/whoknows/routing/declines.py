@@ -12,6 +12,7 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
+from cachetools import LRUCache
 
 from whoknows.directory.assessment import Assessment
 from whoknows.directory.features import Features, Request
@@ -20,8 +21,9 @@ from whoknows.directory.priors import NOBODY
 from whoknows.fold.names import FINISH
 from whoknows.fold.prose import read_prose
 from whoknows.fold.turn import Turn
+from whoknows.store.forks import lock_held_across_forks
 
-# Characters. Most declines are short, and a long reply has done some work unless it opens with a refusal.
+# Characters. Most declines are short, and a long reply has done some work unless it opens like a decline.
 _SHORT, _LONGEST = 200, 600
 _LEAD = 0.1  # by how much of the vote answers must lead declines, for a short reply to raise no doubt
 _LIKELY = 0.15  # the vote from which a reply reads as a decline
@@ -31,8 +33,9 @@ _DISOWNS = re.compile(
     re.IGNORECASE,
 )
 
-_examples: dict[tuple[str, bool], Index] = {}
-"""By encoder, and by whether it was ready."""
+_INDEXES: LRUCache[tuple[str, bool], Index] = LRUCache(8)
+"""Of the sample replies, by encoder and by whether they have vectors. Teams share them, and none changes."""
+_INDEXES_LOCK = lock_held_across_forks()
 
 
 class Suspicion(IntEnum):
@@ -49,8 +52,9 @@ def suspect_decline(
     if len(turn.history) < 2 or turn.refusals or not turn.is_bare_reply(len(turn.messages) - 1):
         return Suspicion.NONE
     reply = turn.messages[-1]
-    refuses = read_prose(reply.text).refuses
-    if not reply.speaker or not reply.text.strip() or (len(reply.text) > _LONGEST and not refuses):
+    opens_like_decline = read_prose(reply.text).refuses
+    has_done_work = len(reply.text) > _LONGEST and not opens_like_decline
+    if not reply.speaker or not reply.text.strip() or has_done_work:
         return Suspicion.NONE
     # What the selector made of the team's own replies comes first.
     known = max(map(assessment.nearness, {*turn.members, *assessment.scores}))
@@ -58,15 +62,14 @@ def suspect_decline(
         return Suspicion.LIKELY
 
     features = assessment.features
-    if (index := _examples.get(key := (encoder, features.meaning is None))) is None:
-        index = _examples[key] = _index(features_of)
+    index = _sample_index(encoder, features.meaning is not None, features_of)
     near = index.near_request(features, index.similarity(features), np.ones(len(index.facts), np.float32))
     kinds = index.facts["member"][near.rows]
     decline, denial, answer = np.bincount(kinds, near.votes, 3)
 
     if known > max(near.similarity[near.rows].max(initial=0, where=kinds == 0) + _LEAD, _KNOWN):
         return Suspicion.NONE
-    benefit = _LEAD * (len(reply.text) <= _SHORT)
+    benefit = _LEAD if len(reply.text) <= _SHORT else 0
     # A pass to somebody else bears a reading out only where the team would have finished after an answer.
     # Elsewhere a colleague may always come next, so the reply must be plain by itself.
     would_finish = assessment.leader == FINISH and not assessment.doubt
@@ -75,14 +78,24 @@ def suspect_decline(
         return Suspicion.LIKELY
     # In a discussion, members answer each other in all sorts of words.
     is_to_user = turn.history[-2].role == "user" or turn.history[-2].declined
-    return Suspicion(refuses or (is_to_user and decline + denial / 2 + benefit > answer))
+    leans_to_decline = decline + denial / 2 + benefit > answer
+    return Suspicion.POSSIBLE if opens_like_decline or (is_to_user and leans_to_decline) else Suspicion.NONE
 
 
-def _index(features_of: Callable[[Request], Features]) -> Index:
-    index = Index()
+def _sample_index(encoder: str, has_vectors: bool, features_of: Callable[[Request], Features]) -> Index:
+    with _INDEXES_LOCK:
+        if (encoder, has_vectors) in _INDEXES:
+            return _INDEXES[encoder, has_vectors]
+    index, is_whole = Index(), True
     for kind, texts in _replies().items():
         for text in texts:
-            index.add(kind, features_of(Request.about(text)))
+            features = features_of(Request.about(text))
+            index.add(kind, features)
+            if has_vectors and features.meaning is None:
+                is_whole = False
+    if is_whole:  # Otherwise the encoder failed on the way, and the next reply gets another try.
+        with _INDEXES_LOCK:
+            _INDEXES[encoder, has_vectors] = index
     return index
 
 

@@ -156,6 +156,10 @@ class Replica:
         """With n-grams alone if the encoder fails."""
         return self._meanings.features(self.stripped(request))
 
+    def features_as_written(self, request: Request) -> Features:
+        """As `features`, for a text that is no request of this team, and so shares nothing with them."""
+        return self._meanings.features(request)
+
     def features_to_keep(self, request: Request) -> Features:
         """As `features`. If the encoder fails, the request is encoded later."""
         return self._meanings.features_to_keep(self.stripped(request))

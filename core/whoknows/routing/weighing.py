@@ -105,7 +105,8 @@ class Weigher:
         return self._suspicion(turn, assessment) is Suspicion.LIKELY
 
     def _suspicion(self, turn: Turn, assessment: Assessment) -> Suspicion:
-        return suspect_decline(turn, assessment, self._replica.encoder.name, self._replica.features)
+        replica = self._replica
+        return suspect_decline(turn, assessment, replica.encoder.name, replica.features_as_written)
 
     def _doubt_from_words(self, turn: Turn, assessment: Assessment) -> str | None:
         text, leader = self._replica.stripped(Request.of(turn)).whole, assessment.leader
