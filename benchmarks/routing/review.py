@@ -50,7 +50,7 @@ def main(
     """Route part of a stream, label twenty turns, and count the wrong picks on the requests that follow."""
     print_table(
         f"Wrong picks that {_LABELS} labels removed, summed over {orders} orders of each stream. "
-        f"In brackets, how many labels were corrections. Of the turns before, {ratings:.0%} were rated.",
+        f"In brackets, how many labels were corrections. Users rated {ratings:.0%} of the turns.",
         ["Stream", "Later turns", "Wrong with no label", "Removed by the newest", "Removed by the review"],
         ([stream, *_cells(data, stream, ratings, orders)] for stream in only or _STREAMS),
     )
@@ -63,15 +63,15 @@ def _cells(data: Path, stream: str, ratings: float, orders: int) -> Iterator[obj
         Random(seed).shuffle(conversations)
         split = min(_BEFORE, len(conversations) * _BEFORE // (_BEFORE + _AFTER))
         earlier, later = conversations[:split], conversations[split : split + _AFTER]
-        turns += len(later)
+        turns, under = turns + len(later), Conditions(ratings=ratings, seed=seed)
         with TemporaryDirectory() as folder:
             taught = Path(folder, "taught")
             with WhoKnows(store=taught / "store.db", excerpts=True) as router:
-                play(router, earlier, Conditions(ratings=ratings, seed=seed))
+                play(router, earlier, under)
             for chooser in (_nothing, _newest, _reviewed):
                 store = shutil.copytree(taught, Path(folder, chooser.__name__)) / "store.db"
                 corrections[chooser] += _label(store, chooser, earlier)
-                wrong[chooser] += _errors(store, later)
+                wrong[chooser] += _errors(store, later, under)
     yield from (turns, wrong[_nothing])
     for chooser in (_newest, _reviewed):
         yield f"{wrong[_nothing] - wrong[chooser]} ({corrections[chooser]})"
@@ -91,7 +91,6 @@ def _label(store: Path, chooser: Chooser, conversations: Sequence[Conversation])
     return corrections
 
 
-def _errors(store: Path, conversations: Sequence[Conversation]) -> int:
-    """No rating comes now, so that only the labels tell one run from another."""
+def _errors(store: Path, conversations: Sequence[Conversation], under: Conditions) -> int:
     with WhoKnows(store=store) as router:
-        return sum(not outcome.right for outcome in play(router, conversations, Conditions()))
+        return sum(not outcome.right for outcome in play(router, conversations, under))
