@@ -37,7 +37,8 @@ class NoProgressTermination(TerminationCondition):
     async def __call__(self, messages: Thread) -> StopMessage | None:
         if self._terminated:
             raise TerminatedException("The chat has already been stopped for making no progress.")
-        thread = running.thread if (running := RunningChat.around()) else ()
+        running = RunningChat.around()
+        thread = running.thread if running else ()
         if not thread or not messages or thread[-1] is not messages[-1]:
             return None  # A task has arrived, and no member has spoken since the chat was made or loaded.
         team, chat = self._selector.team, self._selector.sources.chat(thread)

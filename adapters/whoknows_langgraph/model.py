@@ -122,7 +122,8 @@ def _with_name(message: BaseMessage) -> BaseMessage:
 
 def _without_name(message: AIMessage) -> AIMessage:
     """A model copies the form in which it sees its own earlier messages."""
-    return _with_text(message, found[1]) if (found := _INLINE.search(message.text)) else message
+    found = _INLINE.search(message.text)
+    return _with_text(message, found[1]) if found else message
 
 
 def _with_text(message: AIMessage, text: str) -> AIMessage:
@@ -131,5 +132,7 @@ def _with_text(message: AIMessage, text: str) -> AIMessage:
     others = [each for each in message.content if isinstance(each, dict) and each.get("type") != "text"]
     # Reasoning has to stay first, and tool calls last.
     calls = [each for each in others if each.get("type") == "tool_use"]
-    blocks = [*(each for each in others if each not in calls), *[{"type": "text", "text": text}] * bool(text)]
+    blocks = [each for each in others if each not in calls]
+    if text:
+        blocks.append({"type": "text", "text": text})
     return message.model_copy(update={"content": [*blocks, *calls]})

@@ -196,9 +196,8 @@ class Router:
             prompt=self._prompt,
             model=self._model,
         )
-        outcome = yield from self._driver.choosing(
-            routing, NEEDS_NOBODY * (can_finish and not visit.is_answered)
-        )
+        may_need_nobody = can_finish and not visit.is_answered
+        outcome = yield from self._driver.choosing(routing, NEEDS_NOBODY if may_need_nobody else "")
         if outcome.error:
             raise outcome.error
         assert outcome.decision

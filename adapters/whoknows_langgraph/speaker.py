@@ -178,7 +178,7 @@ class _Turn:
         async def aask(prompt: str) -> Reply:
             return await arun(ask(prompt))
 
-        prompt = question.prompt + NEEDS_NOBODY * (not self._visit.is_answered)
+        prompt = question.prompt if self._visit.is_answered else question.prompt + NEEDS_NOBODY
         selector = aask if self._occasion.is_async else lambda prompt: run(ask(prompt))
         outcome = yield from call(self._opened.ask, self._opened.aask, selector, prompt)
         assert outcome.decision
@@ -202,12 +202,12 @@ class _Turn:
                 return Said(decision, made_up(self._toolbox.lead.routes[decision.member], self._opened.task))
             agents = [decision.member]
         elif not decision.member and not follows_itself:
-            has_refusals = bool(decision.turn and decision.turn.refusals)
-            if decision.reason is Reason.NO_PROGRESS and not has_refusals:
+            was_declined = bool(decision.turn and decision.turn.refusals)
+            if decision.reason is Reason.NO_PROGRESS and not was_declined:
                 return Said(decision, _stopped(decision))
             # A plugin that ends a discussion does so on the message that it means to be the last.
             is_whole = decision.reason is Reason.RULE or len(_answerers(self._visit, decision)) <= 1
-            if is_whole and _ends_on_an_answer(self._visit) and not has_refusals:
+            if is_whole and _ends_on_an_answer(self._visit) and not was_declined:
                 return Said(decision, _forwarded(self._occasion.messages))
             agents = [] if decision.reason in (Reason.NO_PROGRESS, Reason.RULE, Reason.OUTCOME) else agents
         has_tools = self._speaker.asks_in_full or follows_itself

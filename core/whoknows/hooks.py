@@ -39,7 +39,7 @@ class Standing(Protocol):
         """Each member's citations and results on like requests, less objections. It is 0 for a stranger."""
 
     def chance(self, member: str, request: str) -> float:
-        """How likely `member` is to succeed at `request`, by feedback and refusals. With neither, it is 1."""
+        """How likely `member` is to succeed at `request`, by feedback and declines. With neither, it is 1."""
 
     def lines(self) -> list[str]:
         """Who knows what, a line for each member."""

@@ -73,3 +73,8 @@ def check_tolerance(tolerance: float) -> None:
 
 
 Roster = Mapping[str, str] | Iterable[Member]
+
+
+def check_on_team(names: Iterable[str], members: Sequence[str]) -> None:
+    if unknown := set(names).difference(members):
+        raise UsageError(f"{sorted(map(str, unknown))} are not on the team. Its members are {list(members)}.")

@@ -1,9 +1,8 @@
-"""The front door: a team joins the fold, the directory, routing and the store, and does the waiting."""
+"""The front door: a team checks its arguments, and hands each call to the part of routing that does it."""
 
-import asyncio
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from types import EllipsisType
@@ -14,19 +13,13 @@ from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
 from whoknows.fold.transcript import (
     Translated,
-    opening,
-    read_system,
-    read_transcript,
 )
-from whoknows.fold.turn import Conditions, Turn
+from whoknows.fold.turn import Conditions
 from whoknows.hooks import Standing
-from whoknows.members import Member, Roster, well_formed
+from whoknows.members import Member, Roster, check_on_team, well_formed
 from whoknows.plugins import listed
-from whoknows.routing.inquiries import Inquiries
-from whoknows.routing.order import Unsettled
 from whoknows.routing.question import Question
 from whoknows.routing.selector import Selector
-from whoknows.routing.settings import check_settings, default_name
 from whoknows.store.budgets import Budget
 from whoknows.store.database import open_database
 from whoknows.store.savings import Savings
@@ -108,47 +101,45 @@ class Team:
         frozen: bool = False,
         plugins: Iterable[object] = (),
     ) -> None:
-        self.members = Member.roster(members)
-        """As `Member` objects, in the order given."""
-        self._names = tuple(member.name for member in self.members)
-        check_settings(name, selector, instructions, tolerance, timeout)
-        instructions = well_formed(instructions)
-        self._check_known([] if fallback in (None, BEST_BID) else [fallback])
-        self.name = name or default_name(self._names)
-        """What its evidence is stored under."""
-        self.selector, self.shadow, self.frozen = selector, shadow, frozen
-        self.instructions, self.store, self.plugins = instructions, store, listed(plugins)
-        self._timeout, self._ignore_system = timeout, ignore_system
-
         from whoknows.routing import assembly
+        from whoknows.routing.intake import Intake
         from whoknows.routing.warm_up import WarmUpInTurns
         from whoknows.store.rosters import Profile
 
-        loaded = assembly.load_plugins(self.plugins)
-        chosen, notes = assembly.choose_encoder(encoder, loaded)
-        profile = Profile(self.name, self.members, instructions, tolerance)
-        with ExitStack() as on_failure:
-            self._database = on_failure.enter_context(
-                closing(open_database(store, read_only=frozen, may_be_away=True))
-            )
-            assembly.check_known(self._database, profile, is_named=bool(name))
-            self._router = assembly.assemble(
-                self._database,
-                profile,
-                chosen,
-                loaded,
-                shadow=shadow,
-                excerpts=excerpts is True,
-                fallback=fallback,
-                notes=notes,
-            )
-            on_failure.pop_all()
+        self.members = Member.roster(members)
+        """As `Member` objects, in the order given."""
+        self._names = tuple(member.name for member in self.members)
+        assembly.check_settings(name, selector, instructions, tolerance, timeout)
+        instructions = well_formed(instructions)
+        if fallback not in (None, BEST_BID):
+            check_on_team([fallback], self._names)
+        self.name = name or assembly.default_name(self._names)
+        """What its evidence is stored under."""
+        self.selector, self.shadow, self.frozen = selector, shadow, frozen
+        self.instructions, self.store, self.plugins = instructions, store, listed(plugins)
+        self._timeout = timeout
+
+        self._database, self._router = assembly.open_router(
+            store,
+            Profile(self.name, self.members, instructions, tolerance),
+            encoder,
+            self.plugins,
+            is_named=bool(name),
+            frozen=frozen,
+            shadow=shadow,
+            excerpts=excerpts is True,
+            fallback=fallback,
+        )
         if not (frozen or isinstance(self, _Reopened)):
             self._router.replica.open()
-        file = None if isinstance(warm_up, bool) else _path(warm_up)
-        self._warm_up = WarmUpInTurns(self._router.replica, timeout, file) if warm_up and not frozen else None
-        self._inquiries = Inquiries(self.name, loaded, timeout)
-        loaded.tell("whoknows_team_opened", team=self)
+        warming = None
+        if warm_up and not frozen:
+            file = None if warm_up is True else _path(warm_up)
+            warming = WarmUpInTurns(self._router.replica, timeout, file)
+        self._intake = Intake(
+            self._router, self._names, warming, timeout=timeout, shadow=shadow, ignore_system=ignore_system
+        )
+        self._router.plugins.tell("whoknows_team_opened", team=self)
 
     @staticmethod
     def reopen(name: str, store: Store = None, *, members: Roster | None = None, **options: Any) -> "Team":
@@ -160,19 +151,12 @@ class Team:
         Raises:
             UsageError: The store has no team of that name.
         """
-        from whoknows.routing.assembly import stored_encoder
-        from whoknows.store import rosters
+        from whoknows.routing.assembly import stored_options
 
-        with closing(open_database(store, read_only=bool(options.get("frozen")))) as database:
-            if not (kept := rosters.profile(database, name)) or not kept.members:
-                raise UsageError(
-                    f"The store has no team named {name!r}. It has {rosters.team_names(database)[:20]}."
-                )
-            stored: dict[str, Any] = {"instructions": kept.instructions, "tolerance": kept.tolerance}
-            if options.get("encoder") is None and not options.get("plugins"):  # One may give the encoder.
-                stored["encoder"] = stored_encoder(database, kept)
-            given = {key: value for key, value in (*stored.items(), *options.items()) if value is not None}
-            return _Reopened(members or kept.members, name=name, store=store, **given)
+        given = {key: value for key, value in options.items() if value is not None}
+        with closing(open_database(store, read_only=bool(given.get("frozen")))) as database:
+            kept, settings = stored_options(database, name, given)
+            return _Reopened(members or kept, name=name, store=store, **settings)
 
     @classmethod
     def stored(cls, store: Store = None) -> Sequence["Team"]:
@@ -229,14 +213,10 @@ class Team:
             Exception: What the selector raised, on an unsure turn of a team with no `fallback`.
             SelectorError: Likewise, if the selector named no eligible member.
         """
-        outcome = self._open_turn(
-            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
-        )
-        if isinstance(outcome, Decision):
-            return outcome
-        if not (selector := selector or self.selector):
-            return self._without_selector(outcome)
-        return self._question(outcome).ask(self._patient(selector))
+        selector = selector or self.selector
+        turn = self._intake.read(messages, conversation, whole, conditions)
+        outcome = self._intake.open(turn, candidates, can_finish, selector)
+        return outcome if isinstance(outcome, Decision) else self._intake.decide(outcome, selector)
 
     async def aroute(
         self,
@@ -250,14 +230,10 @@ class Team:
         selector: Selector | None = None,
     ) -> Decision:
         """As `route`, without blocking the event loop."""
-        outcome = await self._aopen_turn(
-            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
-        )
-        if isinstance(outcome, Decision):
-            return outcome
-        if not (selector := selector or self.selector):
-            return await asyncio.to_thread(self._without_selector, outcome)
-        return await self._question(outcome).aask(self._patient(selector))
+        selector = selector or self.selector
+        turn = self._intake.read(messages, conversation, whole, conditions)
+        outcome = await self._intake.aopen(turn, candidates, can_finish, selector)
+        return outcome if isinstance(outcome, Decision) else await self._intake.adecide(outcome, selector)
 
     def begin(
         self,
@@ -277,10 +253,9 @@ class Team:
         Returns:
             The decision or, if a model must be asked, a `Question`.
         """
-        outcome = self._open_turn(
-            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
-        )
-        return outcome if isinstance(outcome, Decision) else self._question(outcome)
+        turn = self._intake.read(messages, conversation, whole, conditions)
+        outcome = self._intake.open(turn, candidates, can_finish, selector or self.selector)
+        return outcome if isinstance(outcome, Decision) else self._intake.question(outcome)
 
     async def abegin(
         self,
@@ -294,10 +269,9 @@ class Team:
         selector: Selector | None = None,
     ) -> Decision | Question:
         """As `begin`, without blocking the event loop."""
-        outcome = await self._aopen_turn(
-            self._turn(messages, conversation, whole, conditions), candidates, can_finish, selector
-        )
-        return outcome if isinstance(outcome, Decision) else self._question(outcome)
+        turn = self._intake.read(messages, conversation, whole, conditions)
+        outcome = await self._intake.aopen(turn, candidates, can_finish, selector or self.selector)
+        return outcome if isinstance(outcome, Decision) else self._intake.question(outcome)
 
     def suggest(
         self,
@@ -311,7 +285,8 @@ class Team:
         Returns:
             The decision, or None to leave the turn to the host, whose pick is then learned.
         """
-        outcome = self._open_turn(self._turn(messages, conversation), candidates, can_finish=False)
+        turn = self._intake.read(messages, conversation)
+        outcome = self._intake.open(turn, candidates, can_finish=False, selector=self.selector)
         if isinstance(outcome, Decision):
             return outcome
         self._router.leave_to_host(outcome)
@@ -329,15 +304,16 @@ class Team:
 
         The arguments are those of `route`.
         """
-        return self._router.ruling(self._turn(messages, conversation, whole), self._known(candidates))
+        turn = self._intake.read(messages, conversation, whole)
+        return self._router.ruling(turn, self._intake.checked(candidates))
 
     def expert(self, request: str) -> str | None:
         """Whom the directory alone is sure of for a new request, if anyone. Nothing is recorded."""
-        return self._router.expert(self._turn([request], None))
+        return self._router.expert(self._intake.read([request], None))
 
     def observe(self, messages: Sequence[object], *, conversation: str | None = None) -> None:
         """Learn from messages without deciding anything, as after a conversation's last turn."""
-        self._router.observe(self._turn(messages, conversation))
+        self._router.observe(self._intake.read(messages, conversation))
 
     def teach(
         self,
@@ -354,8 +330,8 @@ class Team:
         """
         from whoknows.routing.learner import teach
 
-        self._check_known([member])
-        turn = self._turn(messages, conversation, conditions=conditions)
+        check_on_team([member], self._names)
+        turn = self._intake.read(messages, conversation, conditions=conditions)
         teach(self._router.replica.recall(turn), member, self._router.replica)
 
     def feedback(self, decision: Decision | str, right: bool, *, instead: str | None = None) -> None:
@@ -370,7 +346,8 @@ class Team:
         """
         from whoknows.routing.feedback import judge
 
-        self._check_known([instead] if instead and instead != FINISH else [])
+        if instead and instead != FINISH:
+            check_on_team([instead], self._names)
         judge(decision, right, instead, self._router.replica)
 
     def rate(self, decision: Decision | str, score: float) -> None:
@@ -413,7 +390,8 @@ class Team:
         if member is None or conversation is None:
             raise UsageError("forget() was given None. To forget the whole team, call it with no argument.")
         return self._router.replica.forget(
-            *(None if each is ... else str(each) for each in (member, conversation))
+            member=None if member is ... else str(member),
+            conversation=None if conversation is ... else str(conversation),
         )
 
     def warm_up(
@@ -477,77 +455,6 @@ class Team:
 
     def __repr__(self) -> str:
         return f"<Team {self.name}>"
-
-    def _turn(
-        self,
-        messages: Sequence[object],
-        conversation: str | None,
-        whole: bool = False,
-        conditions: Conditions | None = None,
-    ) -> Turn:
-        if isinstance(messages, str | bytes) or not isinstance(messages, Sequence):
-            raise UsageError(
-                "Pass a list of messages, such as [{'role': 'user', 'content': 'Refund invoice 7'}]."
-            )
-        identity, is_identified = opening(messages) if conversation is None else (str(conversation), True)
-        system = "" if self._ignore_system else read_system(messages)
-        read = read_transcript(messages, self._names)
-        return self._inquiries.recall(
-            Turn(
-                identity,
-                self._names,
-                read,
-                is_identified,
-                system=system,
-                whole=whole,
-                conditions=conditions or Conditions(),
-            )
-        )
-
-    def _open_turn(
-        self,
-        turn: Turn,
-        candidates: Collection[str] | None,
-        can_finish: bool,
-        selector: Selector | None = None,
-    ) -> Decision | Unsettled:
-        candidates, selector = self._known(candidates), selector or self.selector
-        if self._warm_up:
-            self._warm_up.before_turn(selector)
-        spent = self._inquiries.ask(turn, None if self.shadow else selector)
-        return self._router.open(self._inquiries.recall(turn), candidates, bool(can_finish), spent)
-
-    async def _aopen_turn(
-        self, turn: Turn, candidates: Collection[str] | None, can_finish: bool, selector: Selector | None
-    ) -> Decision | Unsettled:
-        candidates, selector = self._known(candidates), selector or self.selector
-        if self._warm_up:
-            await self._warm_up.abefore_turn(selector)
-        spent = await self._inquiries.aask(turn, None if self.shadow else selector)
-        turn = self._inquiries.recall(turn)
-        return await asyncio.to_thread(self._router.open, turn, candidates, bool(can_finish), spent)
-
-    def _patient(self, selector: Selector) -> Selector:
-        return self._warm_up.patient(selector) if self._warm_up else selector
-
-    def _known(self, candidates: Collection[str] | None) -> Collection[str] | None:
-        if candidates is not None:
-            self._check_known(candidates := {candidates} if isinstance(candidates, str) else set(candidates))
-        return candidates
-
-    def _question(self, unsettled: Unsettled) -> Question:
-        return Question(self._router, unsettled, self._timeout)
-
-    def _without_selector(self, unsettled: Unsettled) -> Decision:
-        if self.shadow:
-            raise UsageError("In shadow mode a selector decides every turn. Give the team one.")
-        return self._router.guess(unsettled)
-
-    def _check_known(self, names: Iterable[str]) -> None:
-        if unknown := set(names).difference(self._names):
-            raise UsageError(
-                f"{sorted(map(str, unknown))} are not on the team. Its members are {list(self._names)}."
-            )
 
 
 class _Reopened(Team):

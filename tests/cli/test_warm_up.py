@@ -36,7 +36,7 @@ def writer(request):
 def model(model_server, monkeypatch):
     """The options that name the model."""
     Path("members.json").write_text(json.dumps(MEMBERS))
-    monkeypatch.setattr("whoknows.routing.rate_limits.FIRST_PAUSE", 0.01)
+    monkeypatch.setattr("whoknows.routing.warm_up.FIRST_PAUSE", 0.01)
     monkeypatch.setenv("MODEL_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-another-server")
     model_server.script = writer

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from stores import eventually
-from whoknows.queue.threads import Errands, GroupCommit, Pool
+from whoknows.queue.threads import Errands, GroupCommit, Threads
 
 
 def test_writers_that_arrive_during_a_commit_share_the_next():
@@ -21,8 +21,8 @@ def test_writers_that_arrive_during_a_commit_share_the_next():
         group.join(number)
 
     group = GroupCommit(commit)
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(write, range(8)))
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(write, range(8)))
     assert len(batches) <= 4
     assert sorted(number for batch in batches for number in batch) == list(range(8))
 
@@ -32,19 +32,19 @@ def test_an_interrupted_commit_does_not_strand_the_next_writer():
 
     def commit(batch):
         if batch == ["first"]:
-            pool.submit(group.join, "next")
+            threads.submit(group.join, "next")
             time.sleep(0.05)
             raise KeyboardInterrupt
         committed.extend(batch)
 
     group = GroupCommit(commit)
-    with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+    with ThreadPoolExecutor(1) as threads, pytest.raises(KeyboardInterrupt):
         group.join("first")
     assert committed == ["next"]
 
 
 def test_a_series_keeps_its_order_and_outlives_an_errand_that_exits():
-    errands, done = Errands(Pool()), []
+    errands, done = Errands(Threads()), []
     errands.run_in_series("hooks", sys.exit)
     for number in range(200):
         errands.run_in_series("hooks", lambda number=number: done.append(number))
@@ -54,7 +54,7 @@ def test_a_series_keeps_its_order_and_outlives_an_errand_that_exits():
 
 def test_no_job_waits_for_a_thread_and_idle_threads_end(monkeypatch):
     monkeypatch.setattr("whoknows.queue.threads.LINGER", 0.001)
-    threads, used = Pool(), set()
+    threads, used = Threads(), set()
     for _ in range(50):
         together = threading.Barrier(5, timeout=30)
         for _ in range(4):

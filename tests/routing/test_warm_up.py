@@ -13,7 +13,7 @@ from openai import OpenAI, RateLimitError
 
 from chat import MEMBERS, owner, requests, user
 from whoknows import Member, Reply, Team, UsageError
-from whoknows.routing import rate_limits, warm_up
+from whoknows.routing import warm_up
 from whoknows.routing.batches import batches
 from whoknows.store.rosters import Profile
 
@@ -175,8 +175,8 @@ CROWD = {f"desk{number}": f"Subject {number}" for number in range(11)}
 @pytest.fixture
 def limited(model_server, monkeypatch):
     """Makes a selector on a real client. Its provider takes `most` calls, and then none for a while."""
-    monkeypatch.setattr(rate_limits, "FIRST_PAUSE", 0.05)
-    monkeypatch.setattr(rate_limits, "WINDOW", 0.9)
+    monkeypatch.setattr(warm_up, "FIRST_PAUSE", 0.05)
+    monkeypatch.setattr(warm_up, "WINDOW", 0.9)
     client = OpenAI(base_url=model_server.url, api_key="none", max_retries=0)
 
     def limited(most, window=0.4):
@@ -223,7 +223,7 @@ def test_the_first_request_survives_a_warm_up_that_takes_the_limits_last_call(ma
 def test_a_turn_leaves_room_for_the_hosts_own_call_and_later_turns_finish(make, limited, monkeypatch):
     monkeypatch.setattr(warm_up, "TURN_PATIENCE", 0)
     team = make(CROWD, selector=(selector := limited(8, window=0.8)), warm_up=True)
-    for pause in (0, rate_limits.WINDOW):
+    for pause in (0, warm_up.WINDOW):
         time.sleep(pause)
         team.begin([user("Hello")])
         assert selector("Choose who acts") == "desk3"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from whoknows import Member, Question, Team, UsageError
 from whoknows.adapting import FINISH, Call, Driver
-from whoknows_cli.commands.stored import reopen, stored_rosters
+from whoknows_cli.commands.options import reopen, stored_rosters
 from whoknows_cli.logs import Conversation, find_turns, labelled, read_chats
 
 Cases = str | os.PathLike[str] | Mapping[str, str]

@@ -20,7 +20,8 @@ def directory(
     with plain_errors(), ExitStack() as stack:
         opened = {each: stack.enter_context(closing(Inspection(each))) for each in existing_stores(store)}
         teams = [(each, team) for each, inspection in opened.items() for team in inspection.teams()]
-        if name is not None and name not in (names := [team for _, team in teams]):
+        names = [team for _, team in teams]
+        if name is not None and name not in names:
             raise UsageError(f"The store has no team named {name!r}. It has {names}.")
         if not teams:
             typer.echo("No team has used this store yet.")

@@ -179,7 +179,8 @@ def _report(task: Delegation, as_json: bool) -> None:
 
 
 def _report_count(verb: str, count: int, as_json: bool) -> None:
-    typer.echo(json.dumps({verb: count}) if as_json else f"{verb.title()} {count} task{'s' * (count != 1)}.")
+    tasks = "task" if count == 1 else "tasks"
+    typer.echo(json.dumps({verb: count}) if as_json else f"{verb.title()} {count} {tasks}.")
 
 
 def _print_json(value: object) -> None:

@@ -14,8 +14,16 @@ import typer
 from whoknows import Member, Team, UsageError
 from whoknows.adapting import FINISH, NoEncoder
 from whoknows_cli.commands.encoder import EncoderName, ready_encoder
-from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Prompt, Tolerance, split_columns
-from whoknows_cli.commands.stored import reopen, stored_rosters
+from whoknows_cli.commands.options import (
+    AsJson,
+    ColumnNames,
+    MembersFile,
+    Prompt,
+    Tolerance,
+    reopen,
+    split_columns,
+    stored_rosters,
+)
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import typer
 from whoknows import Member, Reply, Team, UsageError, WhoknowsError
 from whoknows.adapting import NoEncoder
 from whoknows_cli.commands.encoder import EncoderName, load_encoder
-from whoknows_cli.commands.options import MembersFile
-from whoknows_cli.commands.stored import stored_rosters
+from whoknows_cli.commands.options import MembersFile, stored_rosters
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
 _NOT_IN_FILE = (

@@ -82,7 +82,8 @@ def _member(key: Any, fields: Any) -> Member:
     if not isinstance(fields, dict):
         return Member(key, "" if fields is None else fields)
     # As the CrewAI adapter does: the role on one line, before any inputs are filled in, and the goal.
-    name = " ".join(role.split()) if isinstance(role := fields.get("role"), str) else fields.get("name", key)
+    role = fields.get("role")
+    name = " ".join(role.split()) if isinstance(role, str) else fields.get("name", key)
     return Member(
         name,
         fields.get("description") or fields.get("goal") or "",

@@ -110,7 +110,9 @@ def _line_of(keys: Sequence[str], text: str) -> int:
         for key in keys:
             entries = (entry for _, table in found if isinstance(table, dict) for entry in table.items())
             found = [(name, value) for name, value in entries if name.partition(_AT)[0] == key]
-        if offsets := [int(offset) for name, _ in found if (offset := name.partition(_AT)[2]).isdecimal()]:
+        marks = [name.partition(_AT)[2] for name, _ in found]
+        offsets = [int(mark) for mark in marks if mark.isdecimal()]
+        if offsets:
             return text.count("\n", 0, min(offsets)) + 1
     return _line_of(keys[:-1], text) if len(keys) > 1 else 1
 

@@ -13,9 +13,8 @@ from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome
 from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to, tool_use
 from whoknows.adapting.leads import Lead, Route, is_made_up, told
 from whoknows.adapting.tasks import task_needs_model
-from whoknows.adapting.teams import routing_team, team_for
+from whoknows.adapting.teams import harmlessly, learn_pick, routing_team, team_for, watching_team
 from whoknows.adapting.turns import briefing_after, can_veto, defers, turn_after, why_stalled
-from whoknows.adapting.watching import harmlessly, learn_pick, watching_team
 from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_reasoning
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.store.forks import PerProcess, lock_held_across_forks

@@ -28,8 +28,8 @@ from whoknows.adapting.done import Chat, SoFar, members_heard, tools_done
 from whoknows.adapting.prompts import steady
 from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows.adapting.tasks import task_needs_model, text_in
+from whoknows.adapting.teams import harmlessly
 from whoknows.adapting.turns import ignores_system
-from whoknows.adapting.watching import harmlessly
 from whoknows.directory.decision import Decision, Reason
 from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH

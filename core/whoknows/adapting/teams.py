@@ -1,12 +1,16 @@
-"""Makes a team from a host's agents and an adapter's options."""
+"""Makes a team from a host's agents and an adapter's options, to route or only to watch."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Unpack
 
 from whoknows.adapting.checks import check_options
+from whoknows.directory.decision import Decision
 from whoknows.errors import UsageError
 from whoknows.members import Member, Roster
+from whoknows.routing.question import Question
 from whoknows.team import Team, TeamOptions
 
 _CLIENTS_OWN = 86_400
@@ -41,7 +45,8 @@ def team_for(
             raise UsageError(f"There are descriptions for {unknown}, but the members are {list(roster)}.")
         roster |= {key: replace(roster[key], description=text) for key, text in (descriptions or {}).items()}
         return Team(roster.values(), **{"timeout": _CLIENTS_OWN, **given})
-    if clashing := [*given, *["descriptions"] * bool(descriptions)]:
+    clashing = [*given, "descriptions"] if descriptions else [*given]
+    if clashing:
         raise UsageError(f"With a ready team, set {', '.join(clashing)} on that Team.")
     if missing := sorted(roster.keys() - {member.name for member in team.members}):
         raise UsageError(f"The team {team.name} has no member named {missing}. Add them to its roster.")
@@ -66,3 +71,33 @@ def routing_team(
     if not use_model and (has_model or team.selector or team.shadow or options.get("warm_up") is True):
         raise UsageError("With use_model=False there can be no model, selector, shadow mode or warm-up.")
     return team
+
+
+def watching_team(members: Roster, **options: Unpack[TeamOptions]) -> Team:
+    """A team in shadow mode, made as by `team_for`.
+
+    Raises:
+        UsageError: The options or the ready team rule out shadow mode.
+    """
+    ready = options.get("team")
+    if not (ready.shadow if ready else options.setdefault("shadow", True)):
+        raise UsageError("A team that only watches needs shadow=True.")
+    return team_for(members, **options)
+
+
+def learn_pick(outcome: Decision | Question, pick: str, replies: Sequence[object] = ()) -> None:
+    """End the turn that `Team.begin` opened with the host's own `pick`, made in `replies`.
+
+    A pick that whoknows would have ruled out, as by a veto, teaches nothing.
+    """
+    if isinstance(outcome, Question) and pick in outcome.choices:
+        outcome.answer(pick, replies, stands=True)
+
+
+@contextmanager
+def harmlessly() -> Iterator[None]:
+    """Log what goes wrong in watching, since the run must go on as if nobody watched."""
+    try:
+        yield
+    except Exception:
+        logging.getLogger("whoknows").warning("A turn could not be watched.", exc_info=True)

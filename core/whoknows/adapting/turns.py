@@ -18,7 +18,7 @@ def turn_after(team: Team, messages: Sequence[object], *, conversation: str | No
     Raises:
         UsageError: `messages` is not a list of messages.
     """
-    return team._turn(messages, conversation)
+    return team._intake.read(messages, conversation)
 
 
 def briefing_after(
@@ -27,12 +27,13 @@ def briefing_after(
     """What the plugins of `team` want `member` shown if it answers `messages`. It may be empty."""
     if not team._router.plugins.implement("whoknows_brief"):
         return ""
-    return team._router.reporter.briefing(team._turn(messages, conversation), member)[0]
+    return team._router.reporter.briefing(team._intake.read(messages, conversation), member)[0]
 
 
 def why_stalled(team: Team, messages: Sequence[object]) -> str | None:
     """Why the conversation in `messages` is making no progress, or None if it is."""
-    why = stall(turn := team._turn(messages, ""))
+    turn = team._intake.read(messages, "")
+    why = stall(turn)
     ruling = team._router.ruling(turn, None) if why and turn.refusals else None
     return None if ruling and ruling.member not in (None, *turn.refusals) else why
 
@@ -52,4 +53,4 @@ def has_fallback(team: Team) -> bool:
 
 
 def ignores_system(team: Team) -> bool:
-    return team._ignore_system
+    return team._intake.ignores_system

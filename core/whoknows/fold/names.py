@@ -44,7 +44,8 @@ def check_names(names: Iterable[str]) -> None:
     """Raise `UsageError` unless a model could tell every name from the others."""
     seen: dict[str, str] = {}
     for name in names:
-        if not (isinstance(name, str) and _bare(key := _key(name)) and _bare(name).isprintable()):
+        key = _key(name) if isinstance(name, str) else ""
+        if not (_bare(key) and _bare(name).isprintable()):
             raise UsageError(f"A member's name must be one line of text that is not blank; got {name!r}.")
         if key == _key(FINISH):
             raise UsageError(f"Rename the member {name!r}: a selector ends a conversation with that word.")

@@ -1,4 +1,4 @@
-"""What a message's own words say: a refusal, a correction, a hand-off, a fact, a marker.
+"""What a message's own words say: a decline, a correction, a hand-off, a fact, a marker.
 
 Quotations and code are somebody else's words, so they are taken out first. Each pattern is
 narrow on purpose: a missed signal costs one selector call, and a false one teaches something false.
@@ -34,7 +34,7 @@ _REMIT = r"""my\ (?:(?:own|usual|current|main|primary|particular|assigned)\ )?
     (?:area|expertise|scope|domain|field|remit|department|job|role|responsibilit|special|wheelhouse
     |capabilit|abilit|purview|knowledge|lane|dut[yi]|competenc|skill|forte|thing\b)"""
 _WITHIN = r"(?:\ really|\ quite)?(?:\ fall)?(?:\ in|\ within|\ under|\ part\ of)?"
-_REFUSAL = re.compile(
+_DECLINE = re.compile(
     rf"""
       \b(?:outside|out\ of|beyond|not{_WITHIN})
         \ (?:of\ )?(?:the\ \w+\ of\ )?{_REMIT}
@@ -133,7 +133,7 @@ class Prose:
     defers: bool
     """Whether it has the `!defer` marker."""
     refuses: bool
-    """Whether it defers, or opens in the words of a refusal. A "no" on the merits may use those too."""
+    """Whether it has that marker, or opens like a decline. A "no" on the merits may use those too."""
     corrects: bool
     admits_failure: bool
     asks: bool
@@ -153,7 +153,7 @@ def read_prose(text: str) -> Prose:
     """What `text` says in its author's own words, as whoknows itself reads it. Any text is accepted."""
     own = fold_case(own_words(text)).replace("’", "'")
     markers = tuple(_marker(verb, rest) for verb, rest in _MARKER.findall(own))
-    # Refusals and corrections come first. Further down, the same words qualify an answer.
+    # Declines and corrections come first. Further down, the same words qualify an answer.
     lead = next((each for each in _SENTENCE.findall(own[:600]) if not _COURTESY.fullmatch(each)), "")
     plain = not _QUALIFIED.search(lead)
     defers = any(marker.verb == "defer" for marker in markers)
@@ -163,7 +163,7 @@ def read_prose(text: str) -> Prose:
         facts=frozenset(fact for fact in _FACT.findall(_MARKER.sub(_without_cites, own)) if len(fact) > 2),
         markers=markers,
         defers=defers,
-        refuses=defers or (plain and bool(_REFUSAL.search(lead))),
+        refuses=defers or (plain and bool(_DECLINE.search(lead))),
         corrects=plain and bool(_CORRECTION.search(lead)),
         admits_failure=plain and bool(_FAILURE.search(lead)),
         asks="?" in own[-200:],

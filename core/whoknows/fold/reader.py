@@ -71,10 +71,9 @@ def _corrections(turn: Turn, message: Message, earlier: Sequence[Message]) -> It
         return
     answers = [each for each in earlier if each.role != "user" and each.speaker != message.speaker]
     named = read_naming(message.text, turn.members).mentioned - {turn.handoff}
-    # Unless it names somebody, a correction is about what was said just before.
-    disputed = [each for each in answers if each.speaker in named] or [
-        each for each in earlier[-1:] if each in answers
-    ]
+    disputed = [each for each in answers if each.speaker in named]
+    if not disputed:  # Unless it names somebody, a correction is about what was said just before.
+        disputed = [each for each in earlier[-1:] if each in answers]
     if disputed:
         yield Trace(Kind.OBJECTION, disputed[-1], by=message.speaker)
 

@@ -221,10 +221,12 @@ def _calls(raw: object) -> tuple[tuple[str, ...], str]:
     calls = _field(raw, "tool_calls")
     if not isinstance(calls, list | tuple):
         calls = [_field(raw, "function_call")]
-    functions = (
-        call if (inner := _field(call, "function")) is None else inner for call in calls[:_MOST_PARTS]
-    )
-    named = [(name, each) for each in functions if (name := _label(_field(each, "name")))]
+    named: list[tuple[str, object]] = []
+    for call in calls[:_MOST_PARTS]:
+        inner = _field(call, "function")
+        function = call if inner is None else inner
+        if name := _label(_field(function, "name")):
+            named.append((name, function))
     arguments = (_GLIMPSE.repr(_field(each, key)) for _, each in named for key in ("arguments", "args"))
     return tuple(name for name, _ in named), digest(*arguments) if named else ""
 

@@ -76,7 +76,7 @@ class Turn:
 
     @lazy
     def id(self) -> str:
-        """The same for as long as members only refuse: the request is still the one to answer."""
+        """The same for as long as members only decline: the request is still the one to answer."""
         return self.id_after(self.request)
 
     def id_after(self, message: Message | None) -> str:
@@ -98,7 +98,7 @@ class Turn:
 
     @property
     def refusals(self) -> tuple[str, ...]:
-        """The members who have refused the request, in order."""
+        """The members who have declined the request, in order."""
         return tuple(message.speaker for message in self.messages[len(self.history) :] if message.speaker)
 
     @lazy

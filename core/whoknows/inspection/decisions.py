@@ -210,7 +210,9 @@ class Decisions:
             # One that names no decision came of the last on its turn that was made before it was stored.
             made = [each for each in on_turn if each.at <= (sign.at or past.at) + _LAG]
             named = [each for each in on_turn if each.id == sign.decision] if sign.decision else made
-            return Origin(sign.at or (named[0].at if named else None), named[0].id if named else None)
+            if not named:
+                return Origin(sign.at or None, None)
+            return Origin(sign.at or named[0].at, named[0].id)
 
         return [[origin(each.name, clue) for clue in each.evidence] for each in past.explanation.candidates]
 

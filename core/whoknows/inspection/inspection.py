@@ -32,7 +32,7 @@ from whoknows.routing.encoder import EncoderLike, as_encoder, can_be_found
 from whoknows.routing.feedback import verdicts
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.routing.replica import Replica
-from whoknows.store import pauses, rosters
+from whoknows.store import rosters
 from whoknows.store.cases import Case, Cases
 from whoknows.store.database import open_database
 from whoknows.store.journal import Journal, Period
@@ -256,7 +256,7 @@ class Inspection:
         """Have a team follow its own router in every process. With none, all do, even those made later."""
         if team is not None:
             self.members(team)
-        pauses.pause(self._database, team)
+        rosters.pause(self._database, team)
 
     def resume(self, team: str | None = None) -> None:
         """End a team's pause or, with none, every pause.
@@ -264,11 +264,11 @@ class Inspection:
         Raises:
             UsageError: A team is named, but the whole store is paused.
         """
-        pauses.resume(self._database, team)
+        rosters.resume(self._database, team)
 
     def pauses(self) -> dict[str | None, float]:
         """When each paused team was paused. None stands for the whole store."""
-        return pauses.read_pauses(self._database)
+        return rosters.read_pauses(self._database)
 
     # Tasks
 

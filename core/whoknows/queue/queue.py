@@ -296,7 +296,8 @@ class Queue:
             return 0
         lanes = {Lane(self._worker.scope, target, name) for name in ("", thread)}
         now = time.time()
-        return now - min([now, *filter(None, map(self._tables.waiting_since, lanes))])
+        joined = filter(None, map(self._tables.waiting_since, lanes))
+        return max(now - min(joined, default=now), 0)
 
     # Outcomes that the source collects later
 
@@ -482,7 +483,8 @@ class Queue:
                     return known.receipt(duplicate=True)
                 request = request.sent_to(pick() or "")
                 reason = admission.refusal(turn, request, depth)
-            if notes and not reason and (to := request.steps[0].to):
+            to = request.steps[0].to
+            if notes and to and not reason:
                 request = request.with_notes(notes(to))
                 reason = TaskReason.TOO_LARGE if request.exceeds(self.limits) else None
             if reason:

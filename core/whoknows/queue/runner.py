@@ -29,7 +29,7 @@ from whoknows.queue.request import SourceTurn, TaskRequest, is_name
 from whoknows.queue.states import UNDER_WAY, UNSCREENED, Delegation, Event, Receipt, Status, new_task
 from whoknows.queue.tables import BATCH, Lane, Lookups, OpenTables, Tables, lane_of
 from whoknows.queue.target import Target
-from whoknows.queue.threads import Errands, GroupCommit, Pool
+from whoknows.queue.threads import Errands, GroupCommit, Threads
 from whoknows.queue.worker import Attempt, Offer, Origin, Outcome, Phase, Worker
 from whoknows.store import Database, Transaction
 from whoknows.store.backend import Inaccessible
@@ -98,7 +98,7 @@ class Runner:
     def __init__(self, database: Database) -> None:
         self._database, self._upkeep = database.borrow(), database.owner.upkeep
         self._tables = Tables(self._database.read)
-        self._pool = Pool()
+        self._threads = Threads()
 
         self._waiting = threading.Lock()
         self._waits: dict[str, list[_Wait]] = {}
@@ -123,7 +123,7 @@ class Runner:
     # A queue's life
 
     def new_worker(self, offer: Offer) -> Worker:
-        return Worker(offer, Errands(self._pool))
+        return Worker(offer, Errands(self._threads))
 
     def register(self, worker: Worker, targets: Sequence[Target]) -> None:
         offer = worker.offer
@@ -294,6 +294,7 @@ class Runner:
                 started[task.task_id].append(task)
             else:
                 writes[-1].changes.append(_Change.made(tables, task, worker))
+        # A thread whose attempt is ending can run the next one itself, which saves waking another.
         takers = [write for write in writes if write.ends_attempt] or writes[-1:]
         for history, write in zip(started.values(), cycle(takers)):
             write.attempts.append(Attempt(worker, target, history))
@@ -626,7 +627,8 @@ class Runner:
 
     def _hears_of(self, task: Delegation) -> Worker | None:
         """Whose plugins hear of a change that upkeep made. The task's own queue comes first."""
-        return next(iter(self._active.get(task.scope) or self._workers()), None)
+        workers = self._active.get(task.scope) or self._workers()
+        return workers[0] if workers else None
 
     # Upkeep
 

@@ -16,7 +16,7 @@ W = TypeVar("W")
 Errand = Callable[[], object]
 
 
-class Pool:
+class Threads:
     """As many threads as are needed, used again while work keeps coming.
 
     A `ThreadPoolExecutor` will not do. The interpreter waits for its threads, and a target that never
@@ -59,10 +59,10 @@ class Pool:
 
 
 class Errands:
-    """What one queue has running on the pool's threads. Users' code runs here, and may take any time."""
+    """What one queue has running on the runner's threads. Users' code runs here, and may take any time."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
         self._changed = threading.Condition()
         self._count = 0
         self._waiting: dict[Hashable, deque[Errand]] = {}
@@ -70,9 +70,9 @@ class Errands:
         self._own = threading.local()
 
     def run(self, errand: Errand, *, after_mine: bool = False) -> None:
-        """As `Pool.run`."""
+        """As `Threads.run`."""
         with self._changed:
-            self._pool.run(partial(self._run, errand), after_mine=after_mine)
+            self._threads.run(partial(self._run, errand), after_mine=after_mine)
             self._count += 1
 
     def run_in_series(self, series: Hashable, errand: Errand) -> None:

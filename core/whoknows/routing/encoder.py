@@ -236,7 +236,8 @@ def _open_folder(path: Path) -> Encoder:
     if not path.exists():
         raise UsageError(f"The encoder {path} does not exist. Give a folder that holds an ONNX model.")
     homes = [path] if path.is_dir() else path.parents[:2]
-    if not (folder := next((each for each in homes if (each / "tokenizer.json").is_file()), None)):
+    folder = next((each for each in homes if (each / "tokenizer.json").is_file()), None)
+    if not folder:
         raise UsageError(f"The encoder {path} has no tokenizer.json.")
     found = [path] if path.is_file() else sorted([*path.glob("*.onnx"), *path.glob("onnx/*.onnx")])
     usual = [path / name for name in _MODEL_FILES if path / name in found]

@@ -32,9 +32,8 @@ class Inquiries:
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the answers given so far in its conversation."""
         with self._lock:
-            return (
-                replace(turn, answers=answers) if (answers := self._answers.get(turn.conversation)) else turn
-            )
+            answers = self._answers.get(turn.conversation)
+        return replace(turn, answers=answers) if answers else turn
 
     def ask(self, turn: Turn, selector: Selector | None) -> Cost | None:
         """Get the answers that plugins lack. Returns what they cost, or None if nothing was asked."""

@@ -64,7 +64,7 @@ class _LocalWrites:
 
     def __init__(self) -> None:
         self._at: dict[int, float] = {}
-        """By the id of the replica that has the change already, or of None."""
+        """By the `id` of the replica that made the change, and so has it already. `id(None)` if none has."""
 
     def note(self, known_to: "Replica | None" = None) -> None:
         self._at[id(known_to)] = time.monotonic()
@@ -190,7 +190,8 @@ class Replica:
 
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the replies marked that the selector has taken for declines."""
-        if not (replies := [each for each in turn.replies if each.role == "member"]):
+        replies = [each for each in turn.replies if each.role == "member"]
+        if not replies:
             return turn
         with self.directory() as directory:
             declined = {

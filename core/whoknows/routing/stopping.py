@@ -3,13 +3,13 @@
 from whoknows.fold.reader import is_idle
 from whoknows.fold.turn import Turn
 
-MOST_REFUSALS = 3
+_MOST_DECLINES = 3
 _IDLE_TURNS = 3
 
 
 def stall(turn: Turn) -> str | None:
     """Why the members are making no progress on the user's last message, if they are not."""
-    if len(turn.refusals) >= MOST_REFUSALS or set(turn.refusals) == set(turn.members):
+    if len(turn.refusals) >= _MOST_DECLINES or set(turn.refusals) == set(turn.members):
         return f"{', '.join(dict.fromkeys(turn.refusals))} declined the request"
     said = turn.replies
     latest = [index for index, message in enumerate(said) if not message.calls][-_IDLE_TURNS:]

@@ -7,6 +7,7 @@ worker can wait for the others' batches, and take over those of one that was kil
 import asyncio
 import logging
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -18,10 +19,8 @@ from anyio import from_thread, to_thread
 
 from whoknows.directory.decision import Cost, text_of
 from whoknows.errors import UsageError
-from whoknows.routing import rate_limits
 from whoknows.routing.batches import Batch, batches
 from whoknows.routing.examples_file import NotSaved, read_examples, save_examples
-from whoknows.routing.rate_limits import Backoff, is_rate_limit, retry_after
 from whoknows.routing.replica import Replica
 from whoknows.routing.selector import Selector, acall, call
 from whoknows.store.examples import Examples, ExampleStore
@@ -33,6 +32,14 @@ CLAIM = 5.0  # seconds
 TURN_PATIENCE = 20.0
 """Seconds for which a turn's warm-up goes on once it has met a rate limit."""
 PAUSE_AFTER_FAILURE = 300.0
+FIRST_PAUSE = 1.0
+WINDOW = 60.0
+"""Providers count calls by the minute, so a limit that lasts longer is not one to wait for."""
+
+# A selector may use any client, and each has its own classes of error. All name the status or the cause.
+_RATE_LIMIT = re.compile(
+    r"\b(?:429|503|529)\b|rate.?limit|too many requests|throttl|overloaded", re.IGNORECASE
+)
 
 Progress = Callable[[int, int], object]
 Ask = Callable[[Selector, str, float, str], Awaitable[object]]
@@ -99,12 +106,12 @@ class WarmUpInTurns:
             return selector
 
         async def ask(prompt: str) -> Any:
-            backoff = Backoff()
+            backoff = _Backoff()
             while True:
                 try:
                     return await acall(selector, prompt, self._timeout, self._replica.profile.name)
                 except Exception as error:
-                    pause = backoff.next_pause(error) if is_rate_limit(error) else None
+                    pause = backoff.next_pause(error) if _is_rate_limit(error) else None
                     if pause is None or backoff.elapsed + pause >= self._timeout:
                         raise
                 await asyncio.sleep(pause)
@@ -131,10 +138,10 @@ class WarmUpInTurns:
             # A team can route without examples. If its model is down, the turn will say so.
             log.warning("The warm-up failed.", exc_info=True)
         else:
-            again_in = rate_limits.WINDOW if run.pending else math.inf
+            again_in = WINDOW if run.pending else math.inf
         finally:
             self._replica.warm_up_at = time.monotonic() + again_in
-            self._uses_limit_until = time.monotonic() + rate_limits.WINDOW if run.done else -math.inf
+            self._uses_limit_until = time.monotonic() + WINDOW if run.done else -math.inf
         if run.done and pace.recovery:
             self._most_calls = max(pace.calls // 2, 1)  # Later turns leave half of the limit to users.
             await asyncio.sleep(pace.recovery)
@@ -151,7 +158,7 @@ class _Pace:
     def __init__(self, patience: float = math.inf, most_calls: float = math.inf) -> None:
         self._patience, self._most_calls = patience, most_calls
         self._at_once, self._deadline = AT_ONCE, math.inf
-        self._backoff: Backoff | None = None
+        self._backoff: _Backoff | None = None
         self.calls = 0
         self.recovery = 0.0
         """The seconds after which the limit should have room for another caller."""
@@ -162,20 +169,20 @@ class _Pace:
 
     def pause_after(self, replies: Sequence[object]) -> float | None:
         """The seconds until the next calls, or None if there are to be no more."""
-        limits = [reply for reply in replies if is_rate_limit(reply)]
+        limits = [reply for reply in replies if _is_rate_limit(reply)]
         through, now = len(replies) - len(limits), time.monotonic()
         self.calls += through
         if through and self._backoff:
-            self.recovery = min(max(self.recovery, self._backoff.elapsed), rate_limits.WINDOW)
+            self.recovery = min(max(self.recovery, self._backoff.elapsed), WINDOW)
             self._backoff = None
         if not limits:
             return 0 if self.allowed and now < self._deadline else None
         self._at_once = max(self._at_once // 2, 1)
         self._deadline = min(self._deadline, now + self._patience)
-        self._backoff = self._backoff or Backoff()
+        self._backoff = self._backoff or _Backoff()
         pause = self._backoff.next_pause(limits[0])
         if pause is not None and now + pause >= self._deadline:
-            self.recovery = retry_after(limits[0]) or rate_limits.WINDOW - self._backoff.elapsed
+            self.recovery = _retry_after(limits[0]) or WINDOW - self._backoff.elapsed
             return None
         return pause
 
@@ -250,7 +257,7 @@ class _Run:
         await asyncio.to_thread(self._settle, claimed, replies)
         pause = self._pace.pause_after(replies)
         errors = [reply for reply in self._replies if isinstance(reply, BaseException)]
-        is_worth_waiting = pause is not None and any(map(is_rate_limit, replies))
+        is_worth_waiting = pause is not None and any(map(_is_rate_limit, replies))
         if errors == self._replies and not is_worth_waiting:
             raise errors[0]
         return pause
@@ -280,7 +287,7 @@ class _Run:
                 self._store.release(batch.id)
             else:
                 written[batch.id] = examples
-            if not is_rate_limit(reply):
+            if not _is_rate_limit(reply):
                 self.pending = [each for each in self.pending if each != batch]
         self._keep(written)
 
@@ -303,3 +310,39 @@ class _Run:
 async def _call_as_sync_code(selector: Selector, prompt: str, seconds: float, team: str) -> object:
     """An async selector's connections must be opened on the loop that the team's turns will use."""
     return await to_thread.run_sync(call, selector, prompt, seconds, team, abandon_on_cancel=True)
+
+
+# Rate limits
+
+
+def _is_rate_limit(reply: object) -> bool:
+    return isinstance(reply, Exception) and bool(_RATE_LIMIT.search(f"{type(reply).__name__} {reply}"))
+
+
+class _Backoff:
+    """The pauses of one caller, from the first call that a limit turns away until one gets through."""
+
+    def __init__(self) -> None:
+        self._started, self._pause = time.monotonic(), FIRST_PAUSE
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def next_pause(self, error: object) -> float | None:
+        """None if the limit has outlasted its window, or the provider says that it will."""
+        asked, left = _retry_after(error) or 0, WINDOW - self.elapsed
+        if left < 0 or asked > WINDOW:
+            return None
+        pause = max(asked, min(self._pause, left))
+        self._pause *= 2
+        return pause
+
+
+def _retry_after(error: object) -> float | None:
+    """The seconds in the Retry-After header of the response that an error holds, if it has one."""
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    try:
+        return float(headers.get("Retry-After", ""))
+    except ValueError:
+        return None

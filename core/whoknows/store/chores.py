@@ -39,13 +39,14 @@ class Chores:
             self._plan(chore, delay)
 
     def wait_for(self, chore: Chore, patience: float) -> None:
-        """Do `chore` now, and wait for it, but not once any chore has taken `patience` seconds."""
+        """Do `chore` now, and wait up to `patience` seconds, less what the chore under way has taken."""
         with self._changed:
             run = self._plan(chore, 0)
-            if has_thread := self._thread is not None:
-                patience -= time.monotonic() - self._busy_since if self._current else 0
-            else:
+            has_thread = self._thread is not None
+            if not has_thread:  # None could be started, so the caller does the chore.
                 del self._runs[chore]
+            elif self._current:
+                patience -= time.monotonic() - self._busy_since
         if has_thread:
             run.done.wait(patience)
         else:

@@ -12,8 +12,7 @@ from whoknows.fold.weights import Clock
 from whoknows.store.database import Database, Row, Transaction
 from whoknows.store.encoding import pack_features, pack_lesson, unpack_features, unpack_lesson
 from whoknows.store.erasures import erasures_since, record_erasure
-from whoknows.store.pauses import IS_PAUSED
-from whoknows.store.rosters import Profile, add_wording, enrol_if_missing, wordings_in
+from whoknows.store.rosters import IS_PAUSED, Profile, add_wording, enrol_if_missing, wordings_in
 
 _ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place, needs_model, score"
 _IS_VERDICT = "kind IN ('confirmation', 'rejection')"

@@ -58,12 +58,14 @@ def hold_locks() -> None:
 
 
 def release_locks() -> None:
-    locks, _held[:] = _held[::-1], []
+    locks = _held[::-1]
+    _held.clear()
     for lock in locks:
         lock.release()
 
 
 def begin_child() -> None:
     global _generation
-    _generation += bool(_held)  # Not in a child that is only noticed later, and has made values already.
+    if _held:  # Otherwise the fork was noticed late, and the values that the child has made must stay.
+        _generation += 1
     release_locks()

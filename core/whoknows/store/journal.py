@@ -89,7 +89,12 @@ class _Costs(NamedTuple):
 
     def plus(self, cost: Cost) -> "_Costs":
         tokens = cost.input_tokens + cost.output_tokens
-        return _Costs(*map(sum, zip(self, (tokens, tokens > 0, cost.seconds, cost.seconds > 0), strict=True)))
+        return _Costs(
+            tokens=self.tokens + tokens,
+            with_tokens=self.with_tokens + (1 if tokens > 0 else 0),
+            seconds=self.seconds + cost.seconds,
+            with_seconds=self.with_seconds + (1 if cost.seconds > 0 else 0),
+        )
 
     def mean(self) -> Estimate:
         return Estimate(round(self.tokens / (self.with_tokens or 1)), self.seconds / (self.with_seconds or 1))

@@ -42,7 +42,7 @@ class _Wording(NamedTuple):
     withheld: str = "[]"
 
 
-class _Entry(NamedTuple):
+class _EntryRow(NamedTuple):
     id: str
     kind: str
     member: str
@@ -86,7 +86,7 @@ class Snapshot(BaseModel, frozen=True, extra="forbid", ser_json_bytes="base64", 
     teams: tuple[_Team]
     members: list[_Member]
     wordings: list[_Wording]
-    entries: list[_Entry]
+    entries: list[_EntryRow]
     requests: list[_Request]
     examples: list[_Examples]
     budgets: list[_Budget]

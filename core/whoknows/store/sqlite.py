@@ -179,7 +179,7 @@ class SQLite:
         return sqlite_file.connect(self.name)
 
     def _await_turn_to_write(self) -> None:
-        # Or behind a locked file, each thread would wait out the time of all those before it.
+        # Without a timeout, threads would queue up behind a locked file, and their waits would add up.
         if not self._writing.acquire(timeout=BUSY_SECONDS):
             raise Inaccessible(f"The store {self.name} failed: database is locked")
 
@@ -198,7 +198,8 @@ class SQLite:
             with suppress(apsw.Error):  # SQLite may have rolled back already.
                 transaction.execute("ROLLBACK")
             raise
-        if transaction.notifies and (others := {port for _, port in rows if port} - self._own_ports):
+        others = {port for _, port in rows if port} - self._own_ports
+        if transaction.notifies and others:
             wake_up(others)
         if self._count and sync and has_changes:
             self._count.record(rows[0][0])

@@ -142,10 +142,13 @@ class Writer:
         if isinstance(error, StoreError):
             if not (self._outage or batch.rejection):  # Once an outage, and not four times a second.
                 log.warning("Writes cannot be stored yet, and will be tried again. %s", error)
-            is_away = isinstance(error, Inaccessible)
-            self._outage, batch.rejection = (str(error), None) if is_away else (None, str(error))
+            if isinstance(error, Inaccessible):
+                self._outage, batch.rejection = str(error), None
+            else:
+                self._outage, batch.rejection = None, str(error)
 
     def _forget_if_empty(self, sink: Sink[T], batch: _Batch) -> None:
+        """With the last batch goes the hold on the store. That is released outside the lock."""
         with ExitStack() as release, self._lock:
             if not batch.items and self._batches.get(sink) is batch:
                 del self._batches[sink]
