@@ -12,7 +12,9 @@ from .data import Conversation, Texts, load, load_texts
 from .protocol import Conditions, Outcome, Router, play
 from .variations import in_letters, with_outage, with_typos
 
-Only = Annotated[list[str] | None, typer.Option(help="Only the runs on this stream. May be repeated.")]
+Only = Annotated[
+    list[str] | None, typer.Option(help="Only this run, as the tables name it. May be repeated.")
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,7 @@ RUNS = (
 
 
 def chosen(only: Sequence[str] | None) -> list[Run]:
-    if unknown := {*(only or ())} - {run.stream for run in RUNS}:
-        raise typer.BadParameter(f"There is no run on {min(unknown)}.")
-    return [run for run in RUNS if not only or run.stream in only]
+    by_name = {str(run): run for run in RUNS}
+    if unknown := {*(only or ())} - by_name.keys():
+        raise typer.BadParameter(f"There is no run {min(unknown)!r}. There are {[*by_name]}.")
+    return [by_name[name] for name in only or by_name]

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whoknows.directory.assessment import Overruled
+from whoknows.directory.assessment import PARAPHRASE, Overruled
 from whoknows.directory.index import Neighbours, Source
 from whoknows.directory.table import Table
 
 SOME = 0.13
 """An eighth of the vote, which a request on a neighbouring subject seldom gives to one row."""
-_PARAPHRASE, _SAME = 0.65, 0.8  # similarities
+_SAME = 0.8  # a similarity
 # To overrule a member, outcomes must lead a third of its own vote: only some mistakes are ever corrected or
 # declined, so picks that went unchallenged count for less. Declines need a second conversation as well. One
 # correction is enough, and so must lead by more, or it would take neighbouring subjects with it.
@@ -97,7 +97,7 @@ def _case(table: Table, near: Neighbours, member: str, outcomes: list[_Outcome])
     for outcome in outcomes:
         # Among requests that say the same in other words the latest outcome stands, but only a person can
         # reverse a person's. A correction then speaks for all of them.
-        is_paraphrase = is_own & (near.kernel[outcome.place] > _PARAPHRASE)
+        is_paraphrase = is_own & (near.kernel[outcome.place] > PARAPHRASE)
         is_later = facts["sequence"] > facts["sequence"][outcome.place]
         can_reverse = (facts["source"] == Source.VERDICT) | (facts["is_outcome"] & (not outcome.by_person))
         if not (is_paraphrase & is_later & can_reverse).any():
