@@ -6,6 +6,7 @@ instructions, descriptions or prompt change.
 """
 
 from collections.abc import Mapping
+from math import sqrt
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from whoknows.fold.weights import ONE, Clock
 
 RETRIED = 0.03
 """The share of such requests that go to the failing member all the same, since it may have got better."""
-_FAILING = 0.5  # It fails more often than not.
-_STEADILY = 3  # conversations that complain of like requests
-_NEIGHBOURS, _WEIGHT = 32, 0.3
-_HOPE = 0.2  # What finding a better member is worth, beyond this one turn, where nothing is known of it.
-_PRIOR_RATINGS = 10  # A mean starts from as many made-up scores.
+_FAILING = 0.45  # It fails more often than not, with a margin for the noise of thumbs.
+_STEADILY = 4  # conversations that complain of like requests
+_NEIGHBOURS, _WEIGHT = 32, 0.5
+# A member may be better than its scores say, on this subject or on all. Finding that out is worth something.
+_HOPE_HERE, _HOPE_ANYWHERE = 0.1, 0.3
+_PRIOR_RATINGS = 6  # A mean starts from as many made-up scores.
 _USUAL, _USUAL_IN_ANOTHERS_PLACE = 0.8, 0.3
 
 
@@ -77,10 +79,12 @@ class Ratings:
         promise = {}
         for name, score in others.items():
             own = (facts["member"] == self._index.number(name)) & is_rated
-            prior = _mean(facts["earned"][own & in_place], _USUAL_IN_ANOTHERS_PLACE)
+            tries = facts["earned"][own & in_place]
+            prior = _mean(tries, _USUAL_IN_ANOTHERS_PLACE)
             mean, novelty, _ = self._expect(features, similarity, own, prior)
+            hope = novelty * (_HOPE_HERE + _HOPE_ANYWHERE / sqrt(len(tries) + _PRIOR_RATINGS))
             if may_try or mean >= _FAILING:
-                promise[name] = mean + _HOPE * novelty, score
+                promise[name] = mean + hope, score
         best = max(promise, key=promise.__getitem__, default=None)
         return best if best and promise[best][0] > expected else None
 
