@@ -46,7 +46,7 @@ def test_the_runbook_sees_a_team_through_a_regression_and_its_changes(model_serv
     shutil.copytree(ROOT / "examples/service", ".", dirs_exist_ok=True)
     members = json.loads(Path("members.json").read_text())
     model_server.script = lambda request: '["Read this contract", "Is this clause lawful?"]'
-    settings = {"RULES": RULES, "OPENAI_BASE_URL": model_server.url, "OPENAI_API_KEY": "sk-scripted"}
+    settings = {"OPENAI_BASE_URL": model_server.url, "OPENAI_API_KEY": "sk-scripted"}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
 

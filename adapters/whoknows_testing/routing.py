@@ -28,6 +28,7 @@ def assert_routes(
         max_wrong: The share of requests that may go to another member.
         max_unsure: The share that may need the selector. By default, all but one request may.
         options: The router's `prompt`, a table's `columns`, and arguments of `Team` such as `tolerance`.
+            With no `prompt`, the team is checked under the prompt and model that it last ran with.
 
     Returns:
         A report, whose `results` have each `request`, with the members `expected` and `chosen`.

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from chat import MEMBERS, requests, warm
-from whoknows import Team, UsageError
+from chat import MEMBERS, owner, requests, warm
+from whoknows import Conditions, Team, UsageError, routes
+from whoknows.inspection import Inspection
 from whoknows_cli import app
 from whoknows_testing import assert_routes
 
@@ -95,3 +96,48 @@ def test_a_stored_team_keeps_its_own_settings_and_needs_its_own_encoder():
 
     Team(MEMBERS, name="own", store="team.db", encoder=lambda text: [len(text), 1]).close()
     assert "an encoder of its own" in check(CASES, "--name", "own").stderr
+
+
+def test_a_team_is_checked_under_the_prompt_that_it_last_ran_with():
+    @routes(MEMBERS, name="own", store="team.db")
+    def choose(request):
+        return owner(request)
+
+    with choose.team:
+        for request, _ in requests(72):
+            choose(request)
+    under = "own: 9 right, 0 wrong and 0 unsure, of 9, under the prompt and model that it last ran with\n"
+    assert check(CASES, "--name", "own").stdout == under
+    assert check(CASES, "--name", "own", "--prompt", "").stdout.count("9 unsure, of 9\n") == 1
+    for command in (["export", "own.zip", "--store", "team.db"], ["import", "own.zip"]):
+        assert CliRunner().invoke(app, command).exit_code == 0
+    assert assert_routes(CASES, name="own", max_unsure=0).as_last_run  # An export has no decisions.
+
+
+@pytest.mark.parametrize("changed", [Conditions("New", "small"), Conditions("Old", "large")])
+def test_a_check_follows_a_change_of_prompt_or_model_and_its_undoing(changed):
+    first = Conditions("Old", "small")
+    with Team(MEMBERS, name="live", store="team.db", selector=owner) as team:
+        for request, member in requests(72):
+            team.teach([request], member, conditions=first)
+        for conditions, expected in [(changed, "9 unsure"), (first, "9 right")]:
+            team.route(["Refund the zeppelin" if conditions is changed else FIRST], conditions=conditions)
+            team.savings()  # This stores the decision.
+            assert expected in check(CASES, "--name", "live").stdout
+
+
+def test_nothing_is_learned_under_a_prompt_of_which_only_the_store_knows():
+    with Team(MEMBERS, name="support", store="team.db", selector=owner) as team:
+        team.route([FIRST], conditions=Conditions(prompt="A new rule"))
+    with closing(Inspection("team.db")) as inspection, Team.reopen("support", "team.db") as team:
+        last = inspection.last_conditions("support")
+        with pytest.raises(UsageError, match="Only a frozen team"):
+            team.teach([FIRST], OWNER, conditions=last)
+        with pytest.raises(UsageError, match="Only a frozen team"):
+            team.route([FIRST], conditions=last, selector=owner)
+    unsure = check(CASES).stdout
+    learned = CliRunner().invoke(
+        app, ["replay", "cases.csv", "--learn", "--name", "support", "--store", "team.db"]
+    )
+    assert learned.exit_code == 0
+    assert check(CASES, "--prompt", "A new rule").stdout.count("unsure  ") == unsure.count("unsure  ") > 0

@@ -9,7 +9,7 @@ import typer
 
 from whoknows import UsageError
 from whoknows_cli.commands.encoder import EncoderName, ready_encoder
-from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Prompt, Tolerance, split_columns
+from whoknows_cli.commands.options import AsJson, ColumnNames, MembersFile, Tolerance, split_columns
 from whoknows_cli.commands.terminal import Store, harmless, plain_errors
 
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ def check(
         Path | None, typer.Option(help="An earlier run's --json. Only what differs from it is listed.")
     ] = None,
     tolerance: Tolerance = None,
-    prompt: Prompt = "",
+    prompt: Annotated[
+        str | None,
+        typer.Option(show_default="the one that the team last ran under", help="Your router's prompt."),
+    ] = None,
     encoder: EncoderName = None,
     columns: ColumnNames = None,
     as_json: AsJson = False,
@@ -60,7 +63,8 @@ def check(
     if as_json:
         counts = {verdict: report.count(verdict) for verdict in ("right", "wrong", "unsure")}
         results = [asdict(each) for each in report.results]
-        typer.echo(json.dumps({"team": report.team, "passed": not failures, **counts, "results": results}))
+        about = {"team": report.team, "as_last_run": report.as_last_run, "passed": not failures}
+        typer.echo(json.dumps({**about, **counts, "results": results}))
     else:
         for each in sorted(changed, key=lambda each: each.verdict, reverse=True):
             was = f" (before: {before[_key(each)] or 'no choice'})" if _key(each) in before else ""

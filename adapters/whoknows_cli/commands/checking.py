@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from whoknows import Member, Question, Team, UsageError
+from whoknows import Conditions, Member, Question, Team, UsageError
 from whoknows.adapting import FINISH, Call, Driver
 from whoknows_cli.commands.options import reopen, stored_rosters
 from whoknows_cli.logs import Conversation, find_turns, labelled, read_chats
@@ -39,6 +40,8 @@ class Report:
 
     team: str
     results: tuple[Result, ...]
+    as_last_run: bool = False
+    """Whether the prompt or the model was taken from the store."""
 
     def count(self, verdict: Verdict) -> int:
         """How many requests were right, wrong or unsure."""
@@ -58,9 +61,9 @@ class Report:
 
     def __str__(self) -> str:
         right, wrong, unsure = self.count("right"), self.count("wrong"), self.count("unsure")
-        return (
-            f"{self.team}: {right:,} right, {wrong:,} wrong and {unsure:,} unsure, of {len(self.results):,}"
-        )
+        counts = f"{right:,} right, {wrong:,} wrong and {unsure:,} unsure, of {len(self.results):,}"
+        under = ", under the prompt and model that it last ran with" if self.as_last_run else ""
+        return f"{self.team}: {counts}{under}"
 
 
 def run_check(
@@ -70,7 +73,7 @@ def run_check(
     name: str | None = None,
     members: Mapping[str, str] | Iterable[Member] | None = None,
     columns: tuple[str, str] | None = None,
-    prompt: str = "",
+    prompt: str | None = None,
     **options: Any,
 ) -> Report:
     """Open a stored team frozen, and put each case to it.
@@ -81,7 +84,7 @@ def run_check(
         name: The team's name. It can be left out if the store has one team, or one with these `members`.
         members: Used in place of the stored ones, to see what a change to them would do.
         columns: Which columns of a table hold the request and the member, if their names do not say.
-        prompt: The router's prompt, under which the team has learned.
+        prompt: The router's prompt. By default, the prompt and model that the team last ran under.
         options: Further arguments of `Team`, such as `tolerance`, `encoder` and `plugins`.
 
     Raises:
@@ -89,7 +92,7 @@ def run_check(
         StoreError: The store cannot be read.
     """
     given = Member.roster(members) if members else ()
-    name, stored = _find_team(store, name, given)
+    name, stored = find_team(store, name, given)
     if isinstance(cases, Mapping):
         chats = [labelled(request, member) for request, member in cases.items()]
     else:
@@ -101,15 +104,16 @@ def run_check(
         raise UsageError(f"Some cases cannot be checked: {'; '.join(lost[:5])}. The members are {names}.")
     if not log.conversations:
         raise UsageError("There is no request with an expected member to check.")
+    under = _last_conditions(store, name) if prompt is None else Conditions(prompt=prompt)
     with reopen(name, store, members=roster, frozen=True, **options) as team:
-        return Report(
-            name, tuple(result for each in log.conversations for result in _results(team, each, prompt))
-        )
+        results = tuple(result for each in log.conversations for result in _results(team, each, under))
+    return Report(name, results, as_last_run=under.is_digested and bool(under.prompt or under.model))
 
 
-def _find_team(
+def find_team(
     store: str | os.PathLike[str] | None, name: str | None, members: Sequence[Member]
 ) -> tuple[str, tuple[Member, ...]]:
+    """The name and roster of the team that is meant. Raises `UsageError` unless there is just one."""
     rosters, wanted = stored_rosters(store), {member.name for member in members}
     if not rosters:
         raise UsageError("There is no stored team to check. Name the store in which your team has learned.")
@@ -120,11 +124,23 @@ def _find_team(
     raise UsageError(f"Name one of the store's teams: {list(rosters)[:20]}.")
 
 
-def _results(team: Team, conversation: Conversation, prompt: str) -> Iterable[Result]:
+def _last_conditions(store: str | os.PathLike[str] | None, name: str) -> Conditions:
+    from whoknows.inspection import Inspection  # It loads numpy, which importing the pytest helpers need not.
+
+    with closing(Inspection(store, read_only=True)) as inspection:
+        return inspection.last_conditions(name)
+
+
+def _results(team: Team, conversation: Conversation, under: Conditions) -> Iterable[Result]:
     for turn in conversation.turns:
         messages = conversation.messages[: turn.seen]
         call = Call(
-            messages=messages, conversation=conversation.id, can_finish=turn.can_finish, prompt=prompt
+            messages=messages,
+            conversation=conversation.id,
+            can_finish=turn.can_finish,
+            prompt=under.prompt,
+            model=under.model,
+            is_digested=under.is_digested,
         )
         outcome = Driver(team).open(call).begun
         # A sure turn may be picked for an audit, and is no less sure for that.

@@ -20,7 +20,6 @@ ColumnNames = Annotated[
 Tolerance = Annotated[
     float | None, typer.Option(show_default="the stored team's, or the default", help="As the team's option.")
 ]
-Prompt = Annotated[str, typer.Option(help="The prompt of your router, under which its picks hold.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 

@@ -71,6 +71,8 @@ class Call:
     """What the model is told besides the conversation, as it is. Ids and times are taken out here."""
     model: str = ""
     """The model's name."""
+    is_digested: bool = False
+    """As in `Conditions`."""
     history: Chat | None = None
     """All that the model reads, with every tool call and result, if `messages` leaves some out."""
     done: Collection[str] | None = None
@@ -237,6 +239,7 @@ class Driver:
         conditions = Conditions(
             prompt=steady(call.prompt),
             model=call.model,
+            is_digested=call.is_digested,
             done=self._done_before(call),
             must_ask=call.must_ask or (self.objection(call) if call.is_routing else ""),
             follows_up=has_task and not self._task and bool(call.earlier),

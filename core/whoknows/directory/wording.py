@@ -35,11 +35,14 @@ class Wording:
 
     def under(self, conditions: Conditions, withheld: Iterable[str] = ()) -> "Wording":
         """The team's wording, on a turn with these conditions."""
+        prompt, model = conditions.prompt.strip(), conditions.model
+        if not conditions.is_digested:
+            prompt, model = prompt and _digest(prompt), model and digest(model)
         has_progress = conditions.done or conditions.follows_up
         return replace(
             self,
-            prompt=_digest(conditions.prompt) if conditions.prompt.strip() else "",
-            model=conditions.model and digest(conditions.model),
+            prompt=prompt,
+            model=model,
             progress=digest(conditions.follows_up, *sorted(conditions.done)) if has_progress else "",
             withheld=tuple(sorted(withheld)),
         )

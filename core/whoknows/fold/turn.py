@@ -43,6 +43,8 @@ class Conditions:
     """Whether the model writes a task here, and could draw on an earlier conversation for it."""
     needs_model: frozenset[str] = frozenset()
     """The choices that the host can act on only by calling its model. They never save a call."""
+    is_digested: bool = False
+    """Whether `prompt` and `model` are a store's digests of them. Only a frozen team takes those."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
+from whoknows.fold.turn import Conditions
 from whoknows.inspection.corrections import Effect, compare
 from whoknows.inspection.decisions import Decisions, Origin, PastDecision, Summary
 from whoknows.inspection.findings import (
@@ -101,6 +102,10 @@ class Inspection:
         if roster := rosters.roster(self._database, team):
             return roster
         raise UsageError(f"The store has no team named {team!r:.80}.")
+
+    def last_conditions(self, team: str) -> Conditions:
+        """The prompt and model that a team last ran under, as digests, which only a frozen team takes."""
+        return rosters.last_conditions(self._database, team)
 
     # What a team knows
 

@@ -165,6 +165,8 @@ class Replica:
         return self._meanings.features_to_keep(self.stripped(request))
 
     def wording(self, turn: Turn, withheld: Sequence[str] = ()) -> Wording:
+        if turn.conditions.is_digested and not self.is_frozen:
+            raise UsageError("Only a frozen team takes a prompt's digest. To learn, it needs the prompt.")
         return self.profile.wording.under(turn.conditions, withheld)
 
     def assess(self, request: Request, choices: Sequence[str], within: Turn | None = None) -> Assessment:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from whoknows.directory.wording import Wording
 from whoknows.errors import UsageError
 from whoknows.fold.transcript import digest
+from whoknows.fold.turn import Conditions
 from whoknows.lazy import lazy
 from whoknows.members import Member, check_tolerance
 from whoknows.store.database import Database, Transaction
@@ -132,6 +133,15 @@ def wordings_in(database: Database, team: str, after: int, until: int) -> dict[s
         )
         for identity, instructions, described, prompt, model, progress, withheld in rows
     }
+
+
+def last_conditions(database: Database, team: str) -> Conditions:
+    """The prompt and model of the latest decision. A team that was only taught or imported has only picks."""
+    decided = "SELECT prompt, model FROM decisions WHERE team = ? ORDER BY at DESC LIMIT 1"
+    picked = """SELECT prompt, model FROM entries e JOIN wordings w ON w.team = e.team AND w.id = e.wording
+        WHERE e.team = ? AND kind = 'pick' ORDER BY sequence DESC LIMIT 1"""
+    [(prompt, model)] = database.read(decided, [team]) or database.read(picked, [team]) or [("", "")]
+    return Conditions(prompt=prompt, model=model, is_digested=True)
 
 
 def _details(member: Member) -> str:
