@@ -9,6 +9,7 @@ import pytest
 
 from chat import MEMBERS, Script, owner, requests, says, user, warm
 from whoknows import Conditions, Member, UsageError
+from whoknows.maintenance import export_teams, import_teams
 
 TWICE = [text for text, _ in requests(72) if "twice" in text]
 conversations = map(str, count())
@@ -58,6 +59,29 @@ def test_ratings_can_come_later_by_id_from_another_process(make):
     decision = make(name="desk").route([user(TWICE[0])], selector=owner)
     assert (decision.replaced, decision.member != "ledger") == ("ledger", True)
     assert "rated poorly" in decision.notes[-1]
+
+
+def test_a_rating_has_the_wording_of_its_decision_and_not_that_of_the_rater(make):
+    team = warm(make(name="desk", instructions="Be careful.", selector=owner), 72)
+    ids = [team.route([user(text)], conversation=next(conversations)).id for text in TWICE * 2]
+    rater = make(dict.fromkeys(MEMBERS, ""), name="desk")
+    for each in ids:
+        rater.rate(each, 0)
+    assert team.route([user(TWICE[0])]).replaced == "ledger"
+    assert not rater.route([user(TWICE[0])], selector=owner).replaced
+
+
+def test_a_decisions_wording_outlasts_an_import_and_the_evidence_that_shared_it(make):
+    warm(make(name="desk"), 72)
+    export_teams("earlier.zip")
+    team = make(name="desk", instructions="Be careful.", selector=owner)
+    ids = [team.route([user(text)], conversation=next(conversations)).id for text in TWICE * 2]
+    team.forget(member="boss")
+    import_teams("earlier.zip", replace=True)
+    (rater := make(name="desk")).forget(member="boss")
+    for each in ids:
+        rater.rate(each, 0)
+    assert team.route([user(TWICE[0])]).replaced == "ledger"
 
 
 def test_a_rating_of_the_last_turn_counts_for_the_request_and_a_later_one_replaces_it(make):

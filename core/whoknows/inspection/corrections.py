@@ -38,7 +38,7 @@ def compare(
         """Whether `right` leads, or the selector's pick of the turn's old member would give way to it."""
         may_finish = FINISH in (turn.member, right) or turn.features.form is not Form.USER
         names = [*members, FINISH] if may_finish else members
-        assessment = directory.assess(turn.features, names, turn.under(directory.table.wordings.own))
+        assessment = directory.assess(turn.features, names, turn.wording)
         overruled = assessment.overruled.get(turn.member)
         return right in (assessment.leader, overruled and overruled.heir)
 

@@ -224,7 +224,7 @@ class Inspection:
             return Effect(0, 0, past.obstacle)
         replica = self._replica(team)
         replica.refresh(_PATIENCE)
-        after = replica.supposing(verdicts(case, instead, replica.profile.wording))
+        after = replica.supposing(verdicts(case, instead))
         recent = self._recent(team)[:_MOVABLE]
         with replica.directory() as before:
             return compare(before, after, case, instead, recent, names)
@@ -239,7 +239,7 @@ class Inspection:
         """
         with self._judging:
             case, replica = self._open_case(team, decision_id, instead), self._replica(team)
-            replica.write_records(verdicts(case, instead or case.member, replica.profile.wording))
+            replica.write_records(verdicts(case, instead or case.member))
 
     def corrections(self, team: str) -> list[Correction]:
         """All that people have corrected or confirmed and not withdrawn, by any means. The latest first."""
@@ -345,7 +345,7 @@ class Inspection:
         raise UsageError(f"The store has no team named {team!r:.80}.")
 
     def _recent(self, team: str) -> list[Case]:
-        cases = Cases(self._database, team, self._replica(team).encoder.name)
+        cases = Cases(self._database, self._profile(team), self._replica(team).encoder.name)
         return self._view("cases", team, self._version(team), lambda: cases.latest(_TRAFFIC))
 
     def _replica(self, team: str) -> Replica:

@@ -8,7 +8,6 @@ from numbers import Real
 from whoknows.directory.decision import Decision
 from whoknows.directory.features import Request
 from whoknows.directory.table import Record
-from whoknows.directory.wording import Wording
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
 from whoknows.fold.traces import AGREEING, Entry, Kind
@@ -27,17 +26,16 @@ def judge(decision: Decision | str, right: bool, instead: str | None, replica: R
     case = _case(decision, replica)
     if instead == case.member:
         raise UsageError(f"The decision was for {instead}. If that was right, pass right=True.")
-    replica.write_records(verdicts(case, case.member if right else instead, replica.profile.wording))
+    replica.write_records(verdicts(case, case.member if right else instead))
 
 
-def verdicts(case: Case, right: str | None, wording: Wording) -> list[Record]:
+def verdicts(case: Case, right: str | None) -> list[Record]:
     """The evidence that `right` should have acted. It may be the member who did, or None for another."""
-    wording = case.under(wording)
 
     def record(kind: Kind, member: str, by: str = "") -> Record:
         # Each is an entry of its own, so that a person can change their mind.
-        entry = Entry(uuid.uuid4().hex, kind, member, by, case.turn, case.turn, wording.id)
-        return Record(entry, case.conversation, case.features, decision=case.id, wording=wording)
+        entry = Entry(uuid.uuid4().hex, kind, member, by, case.turn, case.turn, case.wording.id)
+        return _about(case, entry)
 
     if right == case.member:
         return [record(Kind.CONFIRMATION, right, AGREEING)]
@@ -57,10 +55,8 @@ def rate(decision: Decision | str, score: float, replica: Replica) -> None:
     if case.member != FINISH:
         kind = Kind.PRAISE if score >= 0.5 else Kind.COMPLAINT
         entry = Entry(uuid.uuid4().hex, kind, case.member, case.replaced, case.turn, case.turn)
-        wording = case.under(replica.profile.wording)
-        entry = replace(entry, wording=wording.id, score=round(float(score) * ONE))
-        record = Record(entry, case.conversation, case.features, decision=case.id, wording=wording)
-        replica.write_records([record])
+        entry = replace(entry, wording=case.wording.id, score=round(float(score) * ONE))
+        replica.write_records([_about(case, entry)])
 
 
 def id_of(decision: Decision | str) -> str:
@@ -69,6 +65,10 @@ def id_of(decision: Decision | str) -> str:
     if not (isinstance(decision, Decision) and decision.turn):
         raise UsageError("Pass a decision that a team made, or its id.")
     return decision.id
+
+
+def _about(case: Case, entry: Entry) -> Record:
+    return Record(entry, case.conversation, case.features, decision=case.id, wording=case.wording)
 
 
 def _gave_subject(case: Case) -> bool:
@@ -95,13 +95,4 @@ def _case_of(decision: Decision, replica: Replica) -> Case:
     turn, wording = decision.turn, replica.wording(decision.turn)
     features = replica.features_to_keep(Request.of(turn))
     member, conversation = decision.member or FINISH, digest(turn.conversation)
-    return Case(
-        decision.id,
-        member,
-        turn.id,
-        conversation,
-        features,
-        wording.prompt,
-        wording.progress,
-        decision.replaced,
-    )
+    return Case(decision.id, member, turn.id, conversation, features, wording, decision.replaced)

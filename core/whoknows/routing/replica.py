@@ -188,7 +188,7 @@ class Replica:
     def cases(self) -> Cases:
         """The recent decisions of all processes, with their features."""
         self._journal.write()
-        return Cases(self.database, self.profile.name, self.encoder.name)
+        return Cases(self.database, self.profile, self.encoder.name)
 
     def recall(self, turn: Turn) -> Turn:
         """`turn`, with the replies marked that the selector has taken for declines."""

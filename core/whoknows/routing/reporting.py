@@ -79,7 +79,9 @@ class Reporter:
             alone=alone or None,
             pick=asked.pick if asked else None,
             features=assessment.features if assessment else None,
+            wording=self._replica.profile.wording,
             prompt=wording.prompt,
+            model=wording.model,
             progress=wording.progress,
         )
 

@@ -1,14 +1,17 @@
 """Recent decisions with their own features, from which a later correction or rating learns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from whoknows.directory.features import Features
 from whoknows.directory.wording import Wording
 from whoknows.fold.names import FINISH
-from whoknows.store.database import Database
+from whoknows.store.database import Database, Row
 from whoknows.store.encoding import unpack_features
+from whoknows.store.rosters import Profile, wordings_of_decisions
 
-_CASES = """SELECT id, member, turn, conversation, shape, encoder, vectors, prompt, progress, replaced
+_CASES = """SELECT id, member, turn, conversation, replaced,
+    shape, encoder, vectors, wording, prompt, model, progress
     FROM decisions WHERE team = ? AND shape IS NOT NULL"""
 
 
@@ -23,21 +26,17 @@ class Case:
     conversation: str
     """A digest of its id."""
     features: Features
-    prompt: str = ""
-    """With `progress`, the digests of its conditions."""
-    progress: str = ""
+    wording: Wording
+    """That under which it was made, which need not be this process's."""
     replaced: str = ""
-
-    def under(self, wording: Wording) -> Wording:
-        """The team's wording, with this decision's conditions."""
-        return replace(wording, prompt=self.prompt, progress=self.progress)
 
 
 class Cases:
     """Features that another encoder made come without their vector."""
 
-    def __init__(self, database: Database, team: str, encoder: str) -> None:
-        self._database, self._team, self._encoder = database, team, encoder
+    def __init__(self, database: Database, profile: Profile, encoder: str) -> None:
+        self._database, self._team, self._encoder = database, profile.name, encoder
+        self._own = profile.wording
 
     def find(self, decision_id: str) -> Case | None:
         """None if there never was such a decision, or it is too old, or has been forgotten."""
@@ -56,14 +55,13 @@ class Cases:
 
     def _read(self, rest: str, *values: object) -> list[Case]:
         rows = self._database.read(f"{_CASES} {rest}", [self._team, *values])
-        return [
-            Case(
-                identity,
-                member or FINISH,
-                turn,
-                conversation,
-                unpack_features(shape, tag, vectors, self._encoder),
-                *rest_of_row,
-            )
-            for identity, member, turn, conversation, shape, tag, vectors, *rest_of_row in rows
-        ]
+        wordings = wordings_of_decisions(self._database.read, self._team)
+        return [self._case(row, wordings) for row in rows]
+
+    def _case(self, row: Row, wordings: Mapping[str, Wording]) -> Case:
+        identity, member, turn, conversation, replaced, *rest = row
+        shape, tag, vectors, wording_id, prompt, model, progress = rest
+        features = unpack_features(shape, tag, vectors, self._encoder)
+        of_team = wordings.get(wording_id, self._own)  # A decision from before format 3 names none.
+        wording = replace(of_team, prompt=prompt, model=model, progress=progress)
+        return Case(identity, member or FINISH, turn, conversation, features, wording, replaced)

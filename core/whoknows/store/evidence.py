@@ -12,7 +12,14 @@ from whoknows.fold.weights import Clock
 from whoknows.store.database import Database, Row, Transaction
 from whoknows.store.encoding import pack_features, pack_lesson, unpack_features, unpack_lesson
 from whoknows.store.erasures import erasures_since, record_erasure
-from whoknows.store.rosters import IS_PAUSED, Profile, add_wording, enrol_if_missing, wordings_in
+from whoknows.store.rosters import (
+    HAS_DECISIONS,
+    IS_PAUSED,
+    Profile,
+    add_wording,
+    enrol_if_missing,
+    wordings_in,
+)
 
 _ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place, needs_model, score"
 _IS_VERDICT = "kind IN ('confirmation', 'rejection')"
@@ -146,8 +153,8 @@ class EvidenceStore:
             record_erasure(tx, self._team, conversation, member)
             [(evidence,)] = tx.execute(f"SELECT count(*) FROM entries WHERE {condition}", values)
             [(decisions,)] = tx.execute(f"SELECT count(*) FROM decisions WHERE {condition}", values)
-            self._delete(tx, condition, values)
             tx.execute(f"DELETE FROM decisions WHERE {condition}", values)
+            self._delete(tx, condition, values)
             if not matches:
                 tx.execute("UPDATE teams SET imported_risks = '[]' WHERE name = ?", [self._team])
             if member is not None:  # Its words may be in the excerpt of a turn that went to anyone.
@@ -206,4 +213,6 @@ class EvidenceStore:
         )
         unused = "team = ? AND {} NOT IN (SELECT {} FROM entries WHERE team = ?)"
         tx.execute(f"DELETE FROM members WHERE place IS NULL AND {unused.format('name', 'member')}", team * 2)
-        tx.execute(f"DELETE FROM wordings WHERE {unused.format('id', 'wording')}", team * 2)
+        tx.execute(
+            f"DELETE FROM wordings WHERE {unused.format('id', 'wording')} AND NOT {HAS_DECISIONS}", team * 2
+        )

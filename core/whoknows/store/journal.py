@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from whoknows.directory.charges import Charge, Totals
 from whoknows.directory.decision import Cost, Decision
 from whoknows.directory.features import Features
+from whoknows.directory.wording import Wording
 from whoknows.errors import StoreError
 from whoknows.store.database import Database, Row, Transaction
 from whoknows.store.encoding import pack_features
@@ -17,6 +18,7 @@ from whoknows.store.erasures import Erasure, erasures_since
 from whoknows.store.excerpts import Excerpt
 from whoknows.store.explanations import Explanation
 from whoknows.store.forks import lock_held_across_forks
+from whoknows.store.rosters import add_wording
 from whoknows.store.savings import Savings
 
 _KEPT = 10_000
@@ -52,8 +54,10 @@ class Report:
     pick: str | None = None
     """Whom the selector named."""
     features: Features | None = None
-    """With these, and the digests of its conditions, the turn can be corrected or rated later."""
+    """With these, the team's wording and its conditions' digests, it can be corrected or rated later."""
+    wording: Wording | None = None
     prompt: str = ""
+    model: str = ""
     progress: str = ""
 
 
@@ -121,7 +125,9 @@ class _Recorder:
                 self._costs = _Costs(*(float(each or 0) for each in sums))
             self._has_read_costs = True
 
-    def write(self, rows: list[dict[str, Any]]) -> None:
+    def write(self, noted: list[tuple[dict[str, Any], Wording | None]]) -> None:
+        rows = [row for row, _ in noted]
+        wordings = {wording.id: wording for _, wording in noted if wording}
         columns, places = ", ".join(rows[0]), ", ".join("?" * len(rows[0]))
         # A commit that reported an error may have succeeded, and its rows are then sent again.
         insert = f"INSERT INTO decisions ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
@@ -130,6 +136,8 @@ class _Recorder:
             kept = rows
             for erasure in erasures_since(tx, self._team, min(row["at"] for row in rows)):
                 kept = [*_after_erasure(kept, erasure)]
+            for wording in wordings.values():
+                add_wording(tx, self._team, wording)
             tx.execute_many(insert, [[*row.values()] for row in kept])
             tx.execute_many(f"DELETE FROM decisions WHERE {_OLDER}", [(self._team, self._team, _KEPT - 1)])
             tx.execute_many(
@@ -203,11 +211,13 @@ class Journal:
             "encoder": encoder,
             "vectors": vectors,
             "charge": report.charge and json.dumps(report.charge),
+            "wording": report.wording.id if report.wording else "",
             "prompt": report.prompt,
+            "model": report.model,
             "progress": report.progress,
             "replaced": decision.replaced,
         }
-        self._database.owner.writer.add(self._recorder.write, [row])
+        self._database.owner.writer.add(self._recorder.write, [(row, report.wording)])
         usual = self._recorder.count(spent)
         return usual if report.saved else Estimate()
 

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from whoknows.directory.wording import Wording
@@ -11,7 +11,12 @@ from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Conditions
 from whoknows.lazy import lazy
 from whoknows.members import Member, check_tolerance
-from whoknows.store.database import Database, Transaction
+from whoknows.store.database import Database, Row, Transaction
+
+HAS_DECISIONS = "EXISTS (SELECT 1 FROM decisions WHERE team = wordings.team AND wording = wordings.id)"
+"""An expression about a row of `wordings`."""
+_WORDINGS = """SELECT id, instructions, descriptions, prompt, model, progress, withheld
+    FROM wordings WHERE team = ?"""
 
 
 @dataclass(frozen=True)
@@ -121,12 +126,18 @@ def add_wording(tx: Transaction, team: str, wording: Wording) -> None:
 
 def wordings_in(database: Database, team: str, after: int, until: int) -> dict[str, Wording]:
     """By id, those of the entries between two sequences."""
-    rows = database.read(
-        """SELECT id, instructions, descriptions, prompt, model, progress, withheld FROM wordings
-           WHERE team = ? AND id IN
-           (SELECT wording FROM entries WHERE team = ? AND sequence > ? AND sequence <= ?)""",
-        [team, team, after, until],
-    )
+    used = "SELECT wording FROM entries WHERE team = ? AND sequence > ? AND sequence <= ?"
+    return _wordings(database.read(f"{_WORDINGS} AND id IN ({used})", [team, team, after, until]))
+
+
+def wordings_of_decisions(
+    read: Callable[[str, Sequence[object]], list[Row]], team: str
+) -> dict[str, Wording]:
+    """By id. `read` is a database's, or a transaction's `execute`."""
+    return _wordings(read(f"{_WORDINGS} AND {HAS_DECISIONS}", [team]))
+
+
+def _wordings(rows: list[Row]) -> dict[str, Wording]:
     return {
         identity: Wording(
             instructions, json.loads(described), prompt, model, progress, tuple(json.loads(withheld))

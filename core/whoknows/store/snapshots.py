@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from whoknows.directory.charges import Charge
 from whoknows.store.database import Database, Transaction
 from whoknows.store.journal import Journal
-from whoknows.store.rosters import add_team
+from whoknows.store.rosters import add_team, add_wording, wordings_of_decisions
 
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -139,6 +139,7 @@ def restore(tx: Transaction, team: str, snapshot: Snapshot) -> None:
         f"UPDATE teams SET {', '.join(f'{column} = ?' for column in changed)} WHERE name = ?",
         [*snapshot.teams[0], secrets.randbits(48), tx.now(), time.time(), json.dumps(snapshot.risks), team],
     )
+    of_decisions = wordings_of_decisions(tx.execute, team)
     for table in PARTS:
         columns = COLUMNS[table]
         tx.execute(f"DELETE FROM {table} WHERE team = ?", [team])
@@ -146,6 +147,8 @@ def restore(tx: Transaction, team: str, snapshot: Snapshot) -> None:
             f"INSERT INTO {table} (team, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})",
             [(team, *row) for row in getattr(snapshot, table)],
         )
+    for wording in of_decisions.values():
+        add_wording(tx, team, wording)
     tx.execute(
         "DELETE FROM examples WHERE team = ? AND texts IS NULL", [team]
     )  # Nobody is writing them here.

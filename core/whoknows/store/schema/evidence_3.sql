@@ -13,5 +13,8 @@ ALTER TABLE wordings ADD withheld TEXT NOT NULL DEFAULT '[]';
 
 ALTER TABLE decisions ADD charge TEXT; -- what it means for the ledger (JSON); NULL if a fact or a rule settled it
 ALTER TABLE decisions ADD prompt TEXT NOT NULL DEFAULT '';   -- as in `wordings`
+ALTER TABLE decisions ADD model TEXT NOT NULL DEFAULT '';
 ALTER TABLE decisions ADD progress TEXT NOT NULL DEFAULT '';
+ALTER TABLE decisions ADD wording TEXT NOT NULL DEFAULT '';  -- the team's own, without those three
 ALTER TABLE decisions ADD replaced TEXT NOT NULL DEFAULT ''; -- the poorly rated member in whose place it was made
+CREATE INDEX decisions_by_wording ON decisions (team, wording);
