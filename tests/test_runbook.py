@@ -65,14 +65,16 @@ def test_the_runbook_sees_a_team_through_a_regression_and_its_changes(model_serv
         assert mistaken.id in next(steps)
         withdrawn, _, checked, resumed = steps
         assert "Withdrew" in withdrawn and " 0 wrong" in checked and "Resumed" in resumed
-        assert route(team, REFUND).member == "ledger"
+        mended = route(team, REFUND)
+        assert mended.member == "ledger"
 
     [directory] = run_section("The saving has dropped")
     assert "turns needed no selector" in directory
     Path("members.json").write_text(json.dumps(members | {"counsel": "Contracts"}))
     [_] = run_section("Add an agent")
     assert json.loads(Path("examples.json").read_text())["members"]["counsel"]["examples"]
-    [forgotten] = run_section("A user asks to be forgotten")
+    monkeypatch.setenv("DECISION", mended.id)
+    forgotten = [*run_section("A user asks to be forgotten")]
     [retired] = run_section("Retire an agent")
-    assert "support: erased" in forgotten and "support: erased" in retired
+    assert ["support: erased" in each for each in (*forgotten, retired)] == [True] * 3
     assert RUNBOOK.count("```sh") == 9  # A new block needs a step here.

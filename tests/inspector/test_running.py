@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
-from chat import MEMBERS, user, warm
+from chat import MEMBERS, NOTHING, says, tally, user, warm
 from inspector.browsing import follow, press, reads
 from inspector.scenes import HANDOFF, route
 from stores import another_address, eventually
@@ -176,6 +176,21 @@ def test_forget_says_how_much_it_erased_and_fails_on_an_unknown_id(make_team, in
     with pytest.raises(UsageError, match="forgotten"):
         inspection.correct("support", decisions[1].id, instead="ledger")
     assert [member.name for member in inspection.members("support")] == [*MEMBERS]
+
+
+def test_forget_reaches_a_conversation_with_no_id_by_one_of_its_decisions(make_team, inspection, store):
+    sales, support = (make_team(name=name, at=store) for name in ("sales", "support"))
+    chat = [user("A zeppelin"), says("quill", "Which one?"), user("The big one")]
+    route(support, *chat[:1], pick="quill", conversation=None)
+    route(sales, *chat[:1], pick="quill", conversation=None)
+    last = route(sales, *chat, pick="quill", conversation=None)
+    kept = route(sales, user("A submarine"), pick="forge", conversation=None)
+    for wrong in (["--decision", "abc"], ["--decision", ""], ["--decision", last.id, "--member", "quill"]):
+        assert run(store, "forget", *wrong)[0] == 1
+    status, output = run(store, "forget", "--decision", last.id)
+    assert status == 0 and re.fullmatch(r"support: .* 1 decision\.\nsales: .* 2 decisions\.\n", output)
+    assert [each.id for team in ("sales", "support") for each in inspection.decisions(team, 9)] == [kept.id]
+    assert tally(make_team(name="sales", at=store), "quill") == NOTHING
 
 
 def test_a_turn_that_is_the_selectors_alone_is_not_offered_and_says_why(make_team, inspection, store):

@@ -1,6 +1,6 @@
 """`whoknows pause`, `resume`, `corrections` and `forget`: for the person who runs a team."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +13,7 @@ from whoknows_cli.commands.terminal import Store, existing_stores, harmless, pla
 
 if TYPE_CHECKING:
     from whoknows.inspection import Correction, Inspection
+    from whoknows.store.evidence import Erased
 
 Name = Annotated[str | None, typer.Option(show_default="every team", help="Only the team with this name.")]
 
@@ -58,6 +59,9 @@ def corrections(
 
 def forget(
     conversation: Annotated[str | None, typer.Option(help="The id that your program gave it.")] = None,
+    decision: Annotated[
+        str | None, typer.Option(metavar="ID", help="The whole conversation in which it was made.")
+    ] = None,
     member: Annotated[str | None, typer.Option(help="The evidence about this member.")] = None,
     everything: Annotated[bool, typer.Option("--everything", help="All of the team in --name.")] = False,
     name: Name = None,
@@ -66,19 +70,29 @@ def forget(
     """Erase a conversation, a member's evidence or all that a team has learned. This cannot be undone."""
     given = {"conversation": conversation, "member": member}
     what: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    with _opened(store, name) as (_, teams):
-        if bool(what) == everything or (everything and not name):
-            raise UsageError("Say what to forget: --conversation, --member, or --everything with --name.")
+    with _opened(store, name) as (inspection, teams):
+        if [bool(what), decision is not None, everything].count(True) != 1 or (everything and not name):
+            raise UsageError(
+                "Say what to forget: --conversation, --decision, --member, or --everything with --name."
+            )
+        erasures: Iterable[tuple[str, Erased]]
+        if decision is None:
+            erasures = ((team, _forget(team, store, what)) for team in teams)
+        else:
+            erasures = inspection.forget_conversation_of(decision, teams).items()
         is_known = everything
-        for each in teams:
-            with Team.reopen(each, store, encoder=NoEncoder()) as team:
-                erased = team.forget(**what)
+        for team, erased in erasures:
             if erased.evidence or erased.decisions or everything:
                 is_known = True
-                typer.echo(harmless(f"{each}: erased {erased}."))
+                typer.echo(harmless(f"{team}: erased {erased}."))
         if not is_known:
             sought = " and ".join(f"the {key} {value!r}" for key, value in what.items())
             raise UsageError(f"Nothing was erased: {name or 'the store'} holds nothing of {sought}.")
+
+
+def _forget(name: str, store: str | None, what: dict[str, Any]) -> "Erased":
+    with Team.reopen(name, store, encoder=NoEncoder()) as team:
+        return team.forget(**what)
 
 
 @contextmanager

@@ -36,6 +36,7 @@ from whoknows.routing.replica import Replica
 from whoknows.store import rosters
 from whoknows.store.cases import Case, Cases
 from whoknows.store.database import open_database
+from whoknows.store.evidence import Erased, EvidenceStore
 from whoknows.store.journal import Journal, Period
 from whoknows.store.rosters import Profile
 from whoknows.store.savings import Savings
@@ -63,9 +64,9 @@ class _Absent:
 class Inspection:
     """What a store's teams know and have decided, and how its tasks stand. Safe to share between threads.
 
-    Only `correct`, `withdraw`, `pause` and `resume` change anything. Every method raises `StoreError` if the
-    store fails. The argument `team` is a team's name. A search skips `offset` rows, and returns up
-    to `limit`.
+    Only `correct`, `withdraw`, `forget_conversation_of`, `pause` and `resume` change anything. Every method
+    raises `StoreError` if the store fails. The argument `team` is a team's name. A search skips `offset`
+    rows, and returns up to `limit`.
 
     Args:
         store: A path or a URL. By default `WHOKNOWS_STORE`, or `.whoknows/` in the working folder.
@@ -256,6 +257,28 @@ class Inspection:
         ):
             raise UsageError("The store has neither that decision nor a correction of it.")
         self._replica(team).withdraw(decision_id)
+
+    def forget_conversation_of(self, decision_id: str, teams: Sequence[str]) -> dict[str, Erased]:
+        """As `Team.forget` in each of `teams`, for a conversation whose own id is not known.
+
+        Returns:
+            What each team erased.
+
+        Raises:
+            UsageError: None of them has that decision.
+        """
+        query = "SELECT conversation FROM decisions WHERE team = ? AND id = ?"
+        for owner in teams:
+            for (conversation,) in self._database.read(query, [owner, decision_id]):
+                # The decision goes last, so that a call which fails halfway can be made again.
+                in_order = [*(team for team in teams if team != owner), owner]
+                return {
+                    team: EvidenceStore(self._database, team, "").forget(None, conversation)
+                    for team in in_order
+                }
+        raise UsageError(
+            f"Nothing was erased: there is no decision {decision_id!r:.80}. A team keeps its latest 10,000."
+        )
 
     def pause(self, team: str | None = None) -> None:
         """Have a team follow its own router in every process. With none, all do, even those made later."""
