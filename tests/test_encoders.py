@@ -210,6 +210,10 @@ def test_a_model_on_the_hub_is_used_as_its_files_say_and_found_again_offline(hub
     Path("cases.csv").write_text(f'text,label\n"{MEMBERS["ledger"]}",ledger')
     checked = CliRunner().invoke(app, ["check", "cases.csv", "--store", "team.db", "--max-unsure", "1"])
     assert checked.exit_code == 0, checked.output
+    learn = ["replay", "cases.csv", "--store", "team.db", "--name", "support", "--learn"]
+    Path("cases.csv").write_text("text,label\nRefund my order,ledger\nFix the parser,forge")
+    assert CliRunner().invoke(app, learn).exit_code == 0
+    assert hub.asked == asked  # Neither command has fetched the default encoder.
 
 
 def test_a_copy_in_onnx_takes_its_pooling_and_prefix_from_the_original(hub):

@@ -43,19 +43,21 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test that a stored team routes as expected. It learns nothing, and the status is 1 past a limit."""
-    from whoknows_cli.commands.checking import run_check
+    from whoknows_cli.commands.checking import find_team, run_check
     from whoknows_cli.logs import read_members
 
     with plain_errors(status=2):
         before = _read_baseline(baseline) if baseline else {}
+        roster = read_members(members) if members else ()
+        name, _ = find_team(store, name, roster)
         report = run_check(
             cases,
             store=store,
             name=name,
-            members=read_members(members) if members else None,
+            members=roster,
             prompt=prompt,
             columns=split_columns(columns),
-            encoder=ready_encoder(encoder),
+            encoder=ready_encoder(encoder, store, name),
             tolerance=tolerance,
         )
     failures = report.failures(max_wrong, max_unsure)

@@ -2,6 +2,7 @@
 
 import pkgutil
 import runpy
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,20 +52,29 @@ def load_encoder(name: str | None, folder: Path = Path()) -> "EncoderLike | None
     return found
 
 
-def ready_encoder(name: str | None) -> "EncoderLike | None":
+def ready_encoder(name: str | None, store: str | None, team: str | None) -> "EncoderLike | None":
     """As `load_encoder`, but wait for the default's download: figures without it would be another team's.
+
+    `team` is the stored team that will be opened, if any. The default is left alone if that has another.
 
     Raises:
         UsageError: The encoder cannot be loaded or downloaded.
     """
     from whoknows.adapting import encoders  # It loads numpy, which most commands can do without.
 
-    if name is None:
+    if name is None and (team is None or _has_default_encoder(store, team)):
         try:
             encoders.fetch_encoder()
         except encoders.NotReady as error:
             raise UsageError(f"{error}. To go by spelling alone, pass --encoder none.") from error
     return load_encoder(name)
+
+
+def _has_default_encoder(store: str | None, team: str) -> bool:
+    from whoknows.inspection import Inspection
+
+    with closing(Inspection(store, read_only=True)) as inspection:
+        return inspection.has_default_encoder(team)
 
 
 def fetch_encoder(

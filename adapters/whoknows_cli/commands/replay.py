@@ -81,7 +81,8 @@ def replay(
             log = replace(log, conversations=mixed)
         if not learn:
             store = str(Path(stack.enter_context(TemporaryDirectory()), "replay.db"))
-        given = {"tolerance": tolerance, "instructions": instructions, "encoder": ready_encoder(encoder)}
+        ready = ready_encoder(encoder, store, name if stored else None)
+        given = {"tolerance": tolerance, "instructions": instructions, "encoder": ready}
         options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         options["ignore_system"] = ignore_system
 

@@ -29,7 +29,7 @@ from whoknows.inspection.tasks import Tasks
 from whoknows.members import Member
 from whoknows.queue import Delegation
 from whoknows.routing.assembly import stored_encoder
-from whoknows.routing.encoder import EncoderLike, as_encoder, can_be_found
+from whoknows.routing.encoder import MINILM, EncoderLike, as_encoder, can_be_found
 from whoknows.routing.feedback import verdicts
 from whoknows.routing.no_encoder import NoEncoder
 from whoknows.routing.replica import Replica
@@ -97,6 +97,11 @@ class Inspection:
         kept = rosters.profile(self._database, team)
         name = kept.encoder if kept else None
         return name is not None and name != NoEncoder.name and not can_be_found(name)
+
+    def has_default_encoder(self, team: str) -> bool:
+        """Whether `Team.reopen` would give the team the default encoder. Nothing is downloaded."""
+        kept = self._profile(team)
+        return kept.encoder in (None, MINILM.name) and stored_encoder(self._database, kept) is MINILM
 
     def members(self, team: str) -> list[Member]:
         """The members that a team was last opened with. Raises `UsageError` if there is no such team."""
