@@ -13,6 +13,7 @@ import pytest
 
 from model_server import ModelServer, tool_calls
 from whoknows import hookimpl
+from whoknows_testing import assert_routes
 
 MEMBERS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
 REQUESTS = {"ledger": "Refund invoice {}", "forge": "Fix Python bug {}", "quill": "Write blog post {}"}
@@ -168,6 +169,9 @@ class Cases:
         assert sum(each.asked for each in plays) <= len(plays) / 10
         not_made = self.stock_calls * len(plays) - sum(each.calls for each in plays)
         assert skipped(plays) <= warm.team.savings().saved - before <= not_made
+
+    async def test_what_was_learned_live_can_be_checked_without_the_prompt(self, warm):
+        assert_routes(dict(routine([100])), store=warm.store, max_unsure=0)
 
     async def test_the_result_carries_the_id_of_a_sure_and_of_an_unsure_decision(self, warm):
         class Listener:

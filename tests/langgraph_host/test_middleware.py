@@ -17,7 +17,6 @@ from langgraph_host.stage import DESCRIPTIONS, REQUESTS, THREAD, TWO_PARTS, user
 from model_server import REFUSAL, tool_calls
 from whoknows import Reason, SelectorError, UsageError, hookimpl
 from whoknows_langgraph import RoutingMiddleware
-from whoknows_testing import assert_routes
 
 
 @pytest.fixture
@@ -46,16 +45,6 @@ def test_a_warm_lead_gives_the_answers_of_a_plain_one(stage, tools, warm):
     for request in (*(each.format(100) for each in REQUESTS.values()), TWO_PARTS, "Good morning"):
         assert answer(lead.invoke(user(request))) == answer(plain.invoke(user(request)))
     assert len(stage.calls("boss")) < len(stage.calls("plain"))
-
-
-def test_a_team_that_learned_live_can_be_checked_without_its_prompt(stage, tools):
-    routing = RoutingMiddleware(tools)
-    lead = create_agent(stage.boss(), tools, system_prompt="Be brief.", middleware=[routing])
-    with routing.team:
-        for number in range(8):
-            for request in REQUESTS.values():
-                lead.invoke(user(request.format(number)))
-    assert_routes({request.format(100): name for name, request in REQUESTS.items()}, max_unsure=0)
 
 
 async def test_a_sure_call_is_async_too_and_its_decision_is_in_the_checkpoint(stage, tools, warm):
