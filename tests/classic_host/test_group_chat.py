@@ -8,11 +8,13 @@ from types import SimpleNamespace
 import pytest
 from autogen import AssistantAgent, GroupChat, GroupChatManager, UserProxyAgent, register_function
 from autogen.agentchat.contrib.capabilities.transform_messages import TransformMessages
+from typer.testing import CliRunner
 
 from chat import tally, warm
 from model_server import REFUSAL, tool_calls
 from whoknows import Team, UsageError, WhoknowsError, hookimpl
 from whoknows_autogen_classic import decision_id, speaker_selection_method
+from whoknows_cli import app
 
 DESCRIPTIONS = {"ledger": "Invoices and refunds", "forge": "Python and SQL", "quill": "Blog posts"}
 
@@ -205,6 +207,16 @@ def test_each_message_has_the_id_of_its_decision_also_when_a_manager_is_used_aga
         proxy("user").initiate_chat(manager, message="Refund invoice 7", silent=True)
         assert [decision_id(manager, index) for index in range(3)] == [None, *made[-2:]]
     assert not any(each in str(stage.server.requests) for each in made)
+
+
+def test_a_chat_is_forgotten_by_the_id_of_its_last_decision(stage):
+    method = stage.select("ledger", "quill", "forge", "quill")
+    manager = stage.manager(method, 2)
+    for request in ("Fix bug 3", "Refund invoice 7"):
+        proxy("user").initiate_chat(manager, message=request, silent=True)
+    assert method.team.savings().turns == 4
+    assert CliRunner().invoke(app, ["forget", "--decision", decision_id(manager)]).exit_code == 0
+    assert method.team.savings().turns == 2
 
 
 def test_a_prompt_that_a_subclass_writes_is_the_chats_own(stage):
