@@ -54,9 +54,8 @@ class _Account:
         """Whether taking every recent turn that cost no more would have kept to the tolerance."""
         assert charge.risk is not None
         risks, is_new = self._risks, self._is_new
-        # In a dialogue a wrong start also costs the follow-ups, until one of them is asked: half, on average.
-        follow_ups = 0 if charge.is_relay else np.count_nonzero(~is_new) / (np.count_nonzero(is_new) + 1)
-        stake = 1 + follow_ups / 2
+        # In a dialogue a wrong start also costs the follow-ups, which stay with the wrong member.
+        stake = 1 if charge.is_relay else (len(is_new) + 1) / (np.count_nonzero(is_new) + 1)
         cost = charge.risk * (stake if charge.is_new_subject else 1)
         spent = charge.risk + risks.sum(where=np.where(is_new, risks * stake, risks) <= cost)
         allowance = tolerance * self._opening(of_team) / self._scale
