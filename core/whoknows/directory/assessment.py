@@ -49,7 +49,7 @@ class Forecast(NamedTuple):
     risk: float
     missed: bool = False
     slipped: bool | None = None
-    """If the selector picked another and was asked once more: whether it then changed its answer."""
+    """If the selector picked another and was asked again: whether it then changed its answer."""
 
 
 @dataclass(frozen=True, slots=True)

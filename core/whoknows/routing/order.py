@@ -138,7 +138,7 @@ class Pick:
     says_declined: bool = False
     needs_model: bool = False
     slipped: bool | None = None
-    """If the selector was asked once more: whether it changed its answer."""
+    """If the selector was asked again: whether it changed its answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("whoknows")
 
+_MOST_PICKS = 3  # on one turn, from a selector that may have slipped
+
 
 class Question:
     """A turn from `Team.begin` that needs a model. End it with `ask`, `answer`, `drop` or `fail`."""
@@ -142,13 +144,13 @@ class Question:
                 continue
             if not self._router.may_be_slip(self._unsettled, choice):
                 yield partial(self.answer, choice, replies)
-            replies.append((yield each))
-            yield partial(self._answer_twice, choice, self.read(replies[-1]) or choice, replies)
+            picks = [choice]
+            while len(picks) < _MOST_PICKS and self._router.may_be_slip(self._unsettled, picks[-1]):
+                replies.append((yield each))
+                picks.append(self.read(replies[-1]) or picks[-1])
+                if picks[-1] in picks[:-1]:
+                    break
+            # The last is the leader, or has been named twice. If not, none of them is any better.
+            pick = Pick(picks[-1], Cost.of(replies, self._asked_at), slipped=picks[-1] != choice)
+            yield partial(self._router.answer, self._unsettled, pick)
         yield partial(self.fail, None, replies)
-
-    def _answer_twice(self, first: str, second: str, replies: Sequence[object]) -> Decision:
-        """Of two picks that differ, the one that the directory expected more stands."""
-        scores = {each.name: each.score for each in self.alone.candidates}
-        choice = max(first, second, key=lambda name: scores.get(name, 1 - sum(scores.values())))
-        pick = Pick(choice, Cost.of(replies, self._asked_at), slipped=first != second)
-        return self._router.answer(self._unsettled, pick)

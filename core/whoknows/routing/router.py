@@ -86,7 +86,7 @@ class Router:
         return self.reporter.report(situation, outcome)
 
     def may_be_slip(self, question: Unsettled, choice: str) -> bool:
-        """Whether a pick against the leader is so unlikely that the selector should be asked once more.
+        """Whether a pick against the leader is so unlikely that the selector should be asked again.
 
         Otherwise a selector that now and then answers at random would seem to disagree on every kind of turn.
         """
