@@ -26,6 +26,7 @@ def recorded(message: M, team: Team, decision: Decision, thread: str | None) -> 
         "sure": decision.sure,
         "scores": {each.name: float(each.score) for each in decision.candidates[:_CANDIDATES]},
         "notes": list(decision.notes),
+        "replaced": decision.replaced,
         "whole": bool(decision.turn and decision.turn.whole),
         "thread": None if thread is None else str(thread),
     }
@@ -47,7 +48,9 @@ def decisions(result: Any, team: Team, chat_of: Callable[[Sequence[Any]], Sequen
                 tuple(Candidate(*each) for each in record["scores"].items()),
                 tuple(record["notes"]),
                 replace(turn, whole=record["whole"]),
-                id=record.get("id", ""),  # Release 0.3 kept none.
+                # Release 0.3 kept neither of these.
+                replaced=record.get("replaced", ""),
+                id=record.get("id", ""),
             )
             found.append(decision)
         if chat[index] and chat[index]["role"] == "user":

@@ -29,6 +29,7 @@ def assert_routes(
         max_unsure: The share that may need the selector. By default, all but one request may.
         options: The router's `prompt`, a table's `columns`, and arguments of `Team` such as `tolerance`.
             With no `prompt`, the team is checked under the prompt and model that it last ran with.
+            For a team that is deployed frozen, and so tries nobody after poor ratings, pass `preview=False`.
 
     Returns:
         A report, whose `results` have each `request`, with the members `expected` and `chosen`.

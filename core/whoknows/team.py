@@ -75,6 +75,8 @@ class Team:
             A path in place of True names a file of them, as for the method `warm_up`.
         encoder: A model's name on the hub or its folder, or a function from text to a vector.
         frozen: Route from what the store holds, and write nothing. The store may be read-only.
+        preview: Though `frozen`, try another member after poor ratings, as a team that learns does. It is
+            for tests of where such a team's traffic goes.
         plugins: Objects or modules with hooks.
 
     Raises:
@@ -99,6 +101,7 @@ class Team:
         warm_up: bool | File = False,
         encoder: "EncoderLike | None" = None,
         frozen: bool = False,
+        preview: bool = False,
         plugins: Iterable[object] = (),
     ) -> None:
         from whoknows.routing import assembly
@@ -126,6 +129,7 @@ class Team:
             self.plugins,
             is_named=bool(name),
             frozen=frozen,
+            preview=preview,
             shadow=shadow,
             excerpts=excerpts is True,
             fallback=fallback,
@@ -308,7 +312,7 @@ class Team:
         return self._router.ruling(turn, self._intake.checked(candidates))
 
     def expert(self, request: str) -> str | None:
-        """Whom the directory alone is sure of for a new request, if anyone. Nothing is recorded."""
+        """Who would get a new request with no selector asked, ratings included. Nothing is recorded."""
         return self._router.expert(self._intake.read([request], None))
 
     def observe(self, messages: Sequence[object], *, conversation: str | None = None) -> None:

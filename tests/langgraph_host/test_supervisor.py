@@ -183,6 +183,17 @@ def test_a_decline_passes_the_request_on_and_overrules_the_model_next_time(stage
     assert graph.builder.decisions(state)[0].member == "ledger"
 
 
+def test_a_decision_in_the_result_names_the_member_whom_ratings_replaced(stage, warm):
+    supervisor = create_supervisor(stage.agents(), model=stage.boss(), **warm)
+    graph = supervisor.compile()
+    for _ in range(12):
+        first = supervisor.decisions(graph.invoke(user("Refund invoice 7")))[0]
+        if first.member != "ledger":
+            break
+        supervisor.team.rate(first.id, 0)
+    assert first.replaced == "ledger"
+
+
 def test_the_supervisor_answers_what_every_worker_refuses(stage):
     agents = [stage.agent("ledger", lambda _: "That is outside my area.")]
     state = create_supervisor(agents, model=stage.boss()).compile().invoke(user("Frame invoice 7"))

@@ -2,14 +2,19 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from itertools import count
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from chat import MEMBERS, Script, owner, requests, says, user, warm
 from whoknows import Conditions, Member, UsageError
+from whoknows.inspection import Inspection
 from whoknows.maintenance import export_teams, import_teams
+from whoknows_cli import app
+from whoknows_testing import assert_routes
 
 TWICE = [text for text, _ in requests(72) if "twice" in text]
 conversations = map(str, count())
@@ -137,3 +142,55 @@ def test_a_frozen_team_tries_nobody_and_follows_what_tries_have_shown(make):
     assert make(frozen=True, selector=owner).route([user(TWICE[0])]).member == "ledger"
     play(team, ["quill"], 4)
     assert make(frozen=True, selector=owner).route([user(TWICE[0])]).member == "quill"
+
+
+@pytest.fixture
+def moved(make):
+    """A team whose ratings have just taken duplicate charges from ledger, and who gets them now."""
+    team = warm(make(name="desk", selector=owner), 72)
+    for decision in [team.route([user(text)], conversation=next(conversations)) for text in TWICE]:
+        team.rate(decision, 0)
+    decision = team.route([user(TWICE[0])])
+    assert decision.replaced == "ledger"
+    return team, decision.member
+
+
+def pause():
+    with closing(Inspection(None)) as inspection:
+        inspection.pause("desk")
+
+
+def test_a_check_reports_the_member_who_is_being_tried_also_during_a_pause(moved):
+    team, tried = moved
+    assert team.expert(TWICE[0]) == tried
+    assert_routes({TWICE[0]: tried})
+    assert_routes({TWICE[0]: "ledger"}, preview=False)
+    pause()
+    with pytest.raises(AssertionError, match=f"expected ledger, got {tried}"):
+        assert_routes({TWICE[0]: "ledger"})
+
+
+@pytest.mark.parametrize("shadow", [False, True], ids=["paused", "shadow"])
+def test_an_audit_names_the_member_who_would_be_tried_and_is_judged_by_the_leader(make, moved, shadow):
+    team, tried = moved
+    before = team.savings()
+    if not shadow:
+        pause()
+    decision = (team := make(name="desk", selector=owner, shadow=shadow)).route([user(TWICE[0])])
+    assert (decision.member, decision.reason) == ("ledger", "audit")
+    assert decision.notes[-1].startswith(f"alone, whoknows would have chosen {tried}, since ledger")
+    assert (team.savings().checked, team.savings().agreed) == (before.checked + 1, before.agreed + 1)
+
+
+def test_a_paused_turn_is_asked_and_not_saved_and_the_directory_says_why(make):
+    before = warm(make(name="desk"), 72).savings()
+    assert "paused" not in CliRunner().invoke(app, ["directory"]).output
+    pause()
+    team = make(name="desk", selector=owner)
+    assert "the team is paused" in team.route([user(TWICE[0])]).notes
+    after = team.savings()
+    assert (after.asked, after.checked) == (before.asked + 1, before.checked + 1)
+    assert (after.saved, after.shadow, after.saved_in_shadow) == (before.saved, False, 0)
+    output = CliRunner().invoke(app, ["directory"]).output
+    assert "This team is paused" in output
+    assert "would have" not in output

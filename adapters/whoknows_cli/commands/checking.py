@@ -105,6 +105,7 @@ def run_check(
     if not log.conversations:
         raise UsageError("There is no request with an expected member to check.")
     under = _last_conditions(store, name) if prompt is None else Conditions(prompt=prompt)
+    options.setdefault("preview", True)
     with reopen(name, store, members=roster, frozen=True, **options) as team:
         results = tuple(result for each in log.conversations for result in _results(team, each, under))
     return Report(name, results, as_last_run=under.is_digested and bool(under.prompt or under.model))

@@ -29,6 +29,8 @@ def directory(
             if name in (None, stored):
                 with Team.reopen(stored, each, frozen=True, encoder=NoEncoder()) as team:  # Lines need none.
                     print_directory(team)
+                if opened[each].pauses().keys() & {None, stored}:
+                    typer.echo("  This team is paused: its selector decides until `whoknows resume`.")
 
 
 def print_directory(team: Team) -> None:

@@ -53,7 +53,6 @@ def routes(stores: Stores) -> list[Route]:
         inspection, team = holder(which), which.team
         drawn, turns = inspection.map(team), inspection.turns(team)
         savings, known_for = inspection.savings(team), inspection.known_for(team)
-        is_paused = inspection.pauses().keys() & {None, team}  # Its turns are recorded as in shadow mode.
         rows = [
             as_object(each) | {"turns": turns.get(each.member, 0), "knownFor": known_for.get(each.member, [])}
             for each in drawn.rows
@@ -61,7 +60,7 @@ def routes(stores: Stores) -> list[Route]:
         return {
             "savings": savings,
             "periods": inspection.periods(team, _PERIODS),
-            "trial": None if is_paused else inspection.shadow_trial(team),
+            "trial": inspection.shadow_trial(team),
             "mistakes": inspection.mistakes(team)[:_FINDINGS],
             "confusions": inspection.confusions(team)[:_FINDINGS],
             "map": {"topics": drawn.topics, "rows": rows, "correlation": drawn.correlation(turns)},

@@ -63,6 +63,7 @@ def open_router(
     is_named: bool,
     frozen: bool,
     shadow: bool,
+    preview: bool,
     excerpts: bool,
     fallback: str | None,
 ) -> tuple[Database, Router]:
@@ -77,7 +78,9 @@ def open_router(
             database, profile.name, excerpts=excerpts, tolerance=profile.tolerance, encoder=chosen.name
         )
         notes = [*loaded.faults, *notes]
-        return database, Router(replica, journal, loaded, shadow=shadow, fallback=fallback, notes=notes)
+        return database, Router(
+            replica, journal, loaded, shadow=shadow, preview=preview, fallback=fallback, notes=notes
+        )
     except BaseException:
         database.close()
         raise

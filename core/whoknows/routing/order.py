@@ -149,20 +149,26 @@ class Unsettled:
     alone: Decision
     """What whoknows would decide by itself. Unless it is sure, that is the best bid."""
     in_shadow: bool = False
-    """Whether only shadow mode makes this a question."""
+    """Whether only shadow mode or a pause makes this a question."""
 
     @property
     def sure_of(self) -> str:
-        """The choice that the selector's pick is a check on, if there is one."""
-        return self.alone.member or FINISH if self.alone.sure else ""
+        """The choice that the selector's pick is a check on, if there is one.
+
+        The selector hears nothing of ratings, so this is the directory's leader even where they replace it.
+        """
+        if not self.alone.sure:
+            return ""
+        return self.alone.replaced or self.alone.member or FINISH
 
     def answered(self, pick: str, choice: str) -> Decision:
         """As `Situation.picked`, unless the pick was a check on a sure turn."""
         if choice != pick or not self.sure_of:
             return self.situation.picked(pick, choice)
-        decision = self.situation.decision(
-            choice, Reason.AUDIT, f"alone, whoknows would have chosen {self.sure_of}"
-        )
+        note = f"alone, whoknows would have chosen {self.alone.member or FINISH}"
+        if self.alone.replaced:
+            note += f", since {self.alone.replaced} is rated poorly on like requests"
+        decision = self.situation.decision(choice, Reason.AUDIT, note)
         return replace(decision, sure=choice == self.sure_of)
 
 

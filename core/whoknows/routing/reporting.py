@@ -26,8 +26,9 @@ class Asked:
 
 
 class Reporter:
-    def __init__(self, replica: Replica, journal: Journal, plugins: Plugins) -> None:
+    def __init__(self, replica: Replica, journal: Journal, plugins: Plugins, *, shadow: bool) -> None:
         self._replica, self._journal, self._plugins = replica, journal, plugins
+        self._shadow = shadow
 
     def report(self, situation: Situation, decision: Decision, asked: Asked | None = None) -> Decision:
         """Returns the decision, with what plugins want its member shown."""
@@ -61,7 +62,7 @@ class Reporter:
         alone = asked.question.sure_of if asked and asked.pick else ""
         agreed = asked.choice == alone if asked and alone else None
         cost = asked.cost if asked else None
-        saved = bool(asked.pick and asked.question.in_shadow) if asked else decision.sure
+        saved = bool(self._shadow and asked.pick and asked.question.in_shadow) if asked else decision.sure
         if situation.spent:  # Plugins' questions were put to the selector.
             cost, saved = situation.spent + (cost or Cost()), False
         if (alone or decision.member or FINISH) in situation.turn.conditions.needs_model:
@@ -71,9 +72,11 @@ class Reporter:
             conversation=digest(situation.turn.conversation),
             risk=assessment.risk if assessment and is_weighed else None,
             doubt=assessment.doubt if assessment and is_weighed else None,
-            charge=_charge(situation, asked.question.alone if asked else decision, agreed),
+            charge=_charge(
+                situation, asked.question.alone if asked else decision, agreed, shadow=self._shadow
+            ),
             cost=cost,
-            shadow=situation.in_shadow,
+            shadow=self._shadow,
             saved=saved,
             agreed=agreed,
             alone=alone or None,
@@ -108,7 +111,7 @@ class Reporter:
         )
 
 
-def _charge(situation: Situation, alone: Decision, agreed: bool | None) -> Charge | None:
+def _charge(situation: Situation, alone: Decision, agreed: bool | None, *, shadow: bool) -> Charge | None:
     """`alone` is what whoknows would decide by itself. A turn that a fact or a rule settles has no charge."""
     if not situation.assessment or alone.reason not in (Reason.DIRECTORY, Reason.BID):
         return None
@@ -120,4 +123,6 @@ def _charge(situation: Situation, alone: Decision, agreed: bool | None) -> Charg
     if situation.in_shadow and agreed is None:  # It was neither taken nor checked.
         return None
     missed = None if agreed is None else not agreed
-    return charge._replace(audit_chance=situation.audit_chance, missed=missed, in_shadow=situation.in_shadow)
+    is_paused = situation.in_shadow and not shadow
+    chance = 1 if is_paused else situation.audit_chance  # A paused turn is certain to be checked.
+    return charge._replace(audit_chance=chance, missed=missed, in_shadow=shadow)

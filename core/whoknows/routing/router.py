@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
+from whoknows.directory.assessment import Assessment
 from whoknows.directory.charges import audit_chance
 from whoknows.directory.decision import BEST_BID, Cost, Decision, Reason
 from whoknows.directory.features import Request
@@ -43,12 +44,15 @@ class Router:
         plugins: Plugins,
         *,
         shadow: bool,
+        preview: bool,
         fallback: str | None,
         notes: Sequence[str],
     ) -> None:
         self.replica, self.journal, self.plugins = replica, journal, plugins
-        self.team, self.reporter = replica.profile.name, Reporter(replica, journal, plugins)
+        self.team, self.reporter = replica.profile.name, Reporter(replica, journal, plugins, shadow=shadow)
         self._shadow, self._fallback, self._notes = shadow, fallback, notes
+        # A frozen team would never hear how a try went, and so would go on with it for ever.
+        self._may_try = preview or not replica.is_frozen
         self._weigher = Weigher(replica, plugins, shadow=shadow)
         self._conversations: LRUCache[str, _Progress] = LRUCache(_CONVERSATIONS)
         self._lock = lock_held_across_forks()
@@ -80,6 +84,8 @@ class Router:
         situation = self._with_lots(replace(situation, notes=notes, opened_at=opened_at, spent=spent))
         outcome = settle(situation)
         if isinstance(outcome, Unsettled):
+            if outcome.alone.reason is Reason.DIRECTORY:
+                return replace(outcome, alone=self._by_ratings(situation, outcome.alone, Reason.DIRECTORY))
             return outcome
         if outcome.reason is Reason.DIRECTORY:
             outcome = self._by_ratings(situation, outcome, Reason.DIRECTORY)
@@ -152,7 +158,9 @@ class Router:
         self.replica.refresh()
         assessment = self.replica.assess(Request.of(turn), turn.members)
         is_unsure = self.replica.is_paused or assessment.is_suspect or self._weigher.doubt(turn, assessment)
-        return None if is_unsure else assessment.leader
+        if is_unsure:
+            return None
+        return self._stand_in(turn, assessment, assessment.leader, turn.members) or assessment.leader
 
     def _pass_on(self, question: Unsettled, declined: Situation, pick: Pick) -> Decision:
         """The last reply was a decline. As after `!defer`, the conversation ends if too many have."""
@@ -191,21 +199,24 @@ class Router:
 
     def _by_ratings(self, situation: Situation, decision: Decision, reason: Reason) -> Decision:
         """`decision`, or one for another member if its own steadily fails such requests."""
-        member, turn, tolerances = decision.member, situation.turn, self._weigher.tolerances
-        if not (member and situation.assessment) or situation.is_trial or situation.is_special:
+        member, assessment = decision.member, situation.assessment
+        if not (member and assessment) or situation.is_trial or situation.is_special:
             return decision
-        with self.replica.directory() as directory:
-            if not directory.ratings:
-                return decision
-            barred = {member, FINISH, *turn.conditions.needs_model}
-            others = [name for name in situation.choices if name not in barred and tolerances[name]]
-            # A frozen team would never hear how a try went, and so would go on with it for ever.
-            wording, may_try = self.replica.wording(turn), not self.replica.is_frozen
-            other = directory.stand_in(situation.assessment, member, others, wording, may_try=may_try)
-        if not other:
+        if not (other := self._stand_in(situation.turn, assessment, member, situation.choices)):
             return decision
         decision = replace(decision, member=other, reason=reason, replaced=member)
         return decision.with_notes(f"{member} is rated poorly on like requests, so {other} is tried")
+
+    def _stand_in(
+        self, turn: Turn, assessment: Assessment, member: str, choices: Sequence[str]
+    ) -> str | None:
+        with self.replica.directory() as directory:
+            if not directory.ratings:
+                return None
+            barred = {member, FINISH, *turn.conditions.needs_model}
+            others = [name for name in choices if name not in barred and self._weigher.tolerances[name]]
+            wording = self.replica.wording(turn)
+            return directory.stand_in(assessment, member, others, wording, may_try=self._may_try)
 
     def _progress(self, turn: Turn) -> _Progress:
         with self._lock:

@@ -164,6 +164,8 @@ class Weigher:
         stops, stop_faults = self._plugins.texts("whoknows_stop", turn=turn) if can_finish else ([], [])
         bids, stop = [bid for bid in bids if _is_sound(bid, turn)], next(iter(stops), None)
         notes = (*bid_faults, *stop_faults)
+        if self._replica.is_paused:
+            notes += ("the team is paused",)
         return Situation(turn, self._members, excluded, choices, bids, stop, notes, in_shadow), assess
 
     def _vetoes(self, turn: Turn) -> Iterator[tuple[str, str]]:

@@ -73,7 +73,7 @@ export function drawOpen(decision, { members }, at, state) {
   const { reason, agreed, doubt, excerpt, explanation, outcome, tokens, seconds, conversation } = decision;
   const cost = [tokens && count(tokens, "token"), seconds && duration(seconds)].filter(Boolean).join(", ");
   const whole = link(address.view("decisions", { text: conversation }), "All its decisions");
-  const shadow = decision.shadow && " The team was paused, or in shadow mode.";
+  const shadow = decision.shadow && " The team was in shadow mode.";
   return {
     heading: [quoted(decision.member ?? FINISH), badge(reason)],
     body: [
