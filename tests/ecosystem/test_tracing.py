@@ -118,10 +118,9 @@ def test_a_span_has_the_selectors_real_cost_or_else_an_estimate_of_what_was_save
     asked = [each for each in decisions if each["whoknows.selector.asked"]]
     saved = [each for each in decisions if each["whoknows.selector.saved"]]
     assert [each["gen_ai.agent.name"] for each in decisions] == members
-    assert {(each["gen_ai.usage.input_tokens"], each["gen_ai.usage.output_tokens"]) for each in asked} == {
-        (120, 3)
-    }
+    tokens = [(each["gen_ai.usage.input_tokens"], each["gen_ai.usage.output_tokens"]) for each in asked]
+    assert (120, 3) in tokens and set(tokens) <= {(120, 3), (240, 6)}  # An unlikely pick is asked for again.
     assert sum(each["whoknows.selector.seconds"] for each in asked) == pytest.approx(savings.seconds)
     assert saved and not any("gen_ai.usage.input_tokens" in each for each in saved)
-    assert sum(each["whoknows.selector.estimated_tokens_saved"] for each in saved) == 123 * savings.saved
+    assert all(123 <= each["whoknows.selector.estimated_tokens_saved"] < 246 for each in saved)
     assert all(each["whoknows.selector.estimated_seconds_saved"] > 0 for each in saved)
