@@ -50,6 +50,8 @@ class Forecast(NamedTuple):
     missed: bool = False
     slipped: bool | None = None
     """If the selector picked another and was asked again: whether it then changed its answer."""
+    is_familiar: bool = True
+    """Whether the leader's own evidence had much of the vote."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -118,6 +118,9 @@ class Directory:
             > search.nearest(search.is_checked) + _RECURS
         )
         declined = [name for name, each in overruled.items() if not each.by_person]
+        forecast = Forecast(
+            leader, scores[leader], search.novelty, risk, is_familiar=search.is_familiar_to(leader)
+        )
         return Assessment(
             scores=scores,
             leader=leader,
@@ -127,7 +130,7 @@ class Directory:
             is_suspect=self.surprises.is_suspect(leader),
             recurs=recurs,
             trial_chance=max(map(self.table.declines.trial_chance, declined), default=0),
-            forecast=None if doubt == UNCHECKED else Forecast(leader, scores[leader], search.novelty, risk),
+            forecast=None if doubt == UNCHECKED else forecast,
             overruled=overruled,
             owner=index.members[search.votes.argmax()] if search.votes.max() > 0.5 else None,
             best_described=names[search.similarity[search.descriptions].argmax()],

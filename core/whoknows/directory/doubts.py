@@ -28,8 +28,9 @@ def find_doubt(search: Search, leader: str, curve: RiskCurve, picks: int) -> str
     if search.vote(NOBODY) > SOME:
         return "it may be an exception, or belong to nobody"
     # A follow-up or a colleague's turn is placed by the conversation. A new subject must be known.
-    if features.is_new_subject(leader) and not curve.covers(search.novelty):
-        return "unlike any request seen before"
+    is_strange = features.is_new_subject(leader) and not search.is_familiar_to(leader)
+    if is_strange and not curve.takes_the_unfamiliar(leader):
+        return f"unlike any request that {leader} has had"
     if _chance_of_needing_model(search, leader) > _MOST_NEEDING_MODEL:
         return "on like turns the model wrote more than a name"
     return None

@@ -1,6 +1,7 @@
 """The chance that the selector would not agree with the directory's leader, learned from a team's picks."""
 
 from collections import deque
+from itertools import islice
 from math import exp, log
 
 import numpy as np
@@ -12,7 +13,7 @@ _FORECASTS = 600  # the latest, since the directory grows better as evidence gat
 # Before any pick, a clear lead is trusted less than the scores say, since they were fitted to close calls.
 # Few picks fall on safe turns, so a loose prior would let the curve wander just where it matters.
 _PRIOR, _SPREAD = np.array([0, 0.85, 1]), np.array([0.5, 0.1, 1])
-_NOVEL = 0.95  # From here on, next to nothing in the evidence is like the request.
+_LATELY = 100  # picks
 FEWEST_PICKS = 8
 """With fewer on a kind of turn, the curve there is little more than its prior."""
 
@@ -35,11 +36,11 @@ class RiskCurve:
             self._fit()
         return 1 / (1 + exp(-(self._weights @ _inputs(agreement, novelty))))
 
-    def covers(self, novelty: float) -> bool:
-        """Whether the leader has ever been right on requests that were so unlike the evidence."""
-        if novelty < _NOVEL:
-            return True
-        return sum(each.novelty >= novelty and not each.missed for each in self._forecasts) >= FEWEST_PICKS
+    def takes_the_unfamiliar(self, member: str) -> bool:
+        """Whether the member has lately been right for requests unlike its evidence, as a front desk is."""
+        lately = islice(reversed(self._forecasts), _LATELY)
+        missed = [each.missed for each in lately if each.leader == member and not each.is_familiar]
+        return missed.count(False) - missed.count(True) >= FEWEST_PICKS
 
     def _fit(self) -> None:
         """Newton's method. It starts from the prior, so the curve depends only on the forecasts."""

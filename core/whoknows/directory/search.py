@@ -14,6 +14,7 @@ from whoknows.directory.wording import Wording
 from whoknows.fold.turn import Form
 
 _OUTDATED = 0.1  # the share of its weight that an outdated row keeps, so that one new pick outweighs several
+_FAMILIAR = 0.25  # of the vote. A request on a subject that nobody has gives some member nearly as much.
 
 
 class Search:
@@ -53,6 +54,9 @@ class Search:
 
     def vote(self, member: str) -> float:
         return float(self.votes[self.index.number(member)])
+
+    def is_familiar_to(self, member: str) -> bool:
+        return self.vote(member) >= _FAMILIAR
 
     def nearest(self, rows: Mask) -> float:
         return float(self.similarity.max(initial=0, where=rows))
