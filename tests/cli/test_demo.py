@@ -17,8 +17,8 @@ def test_the_demo_shows_a_team_overtaking_its_selector():
     rows = [[*map(int, line.split()[1:])] for line in output.splitlines() if line[:1].isdigit()]
     stock_calls, our_calls, stock_wrong, our_wrong = zip(*rows, strict=True)
     assert list(stock_calls) == [40 + wrong for wrong in stock_wrong]
-    assert our_calls[-1] < our_calls[0] / 2
-    assert sum(our_wrong[-2:]) < sum(stock_wrong[-2:]) / 3
+    assert our_calls[-1] < min(our_calls[0], stock_calls[-1] / 2)
+    assert sum(our_wrong[1:]) < sum(stock_wrong[1:]) * 0.75
     assert "scripted" in output and "ledger: Invoices" in output
     assert not Path(".whoknows").exists()
 

@@ -176,12 +176,13 @@ def test_work_whose_queue_closed_during_its_review_goes_to_the_next_workers_appr
     make_queue, targets, turn
 ):
     decided = threading.Event()
-    queue = make_queue(*targets, name="support", plugins=[Approver(lambda job: decided.wait(30))])
+    approver = Approver(lambda job: decided.wait(30))
+    queue = make_queue(*targets, name="support", plugins=[approver], limits={"lease": 2})
     task_id = queue.delegate("paid", "a", turn=turn).task_id
     queue.close(grace=0)
     decided.set()
     successor = make_queue(*targets, name="support", plugins=[Approver(False)])
-    assert successor.wait(task_id, timeout=10).reason == "approval_denied"
+    eventually(lambda: successor.get(task_id).reason == "approval_denied")
 
 
 def test_work_that_is_with_the_approvers_counts_towards_the_backlog(make_queue, targets, turn):
