@@ -24,6 +24,7 @@ BARRED = "whoknows_barred"
 Author = Callable[[BaseMessage], str | None]
 """Gives the member who wrote a message, if one did."""
 
+_REJECTED = "User rejected the tool call for `"
 _ROLES = {"ai": "assistant", "assistant": "assistant", "system": "system", "developer": "system"}
 
 
@@ -98,9 +99,13 @@ def _turns_down(message: BaseMessage) -> bool:
     """Whether it stands for a call that a veto, an approver or other middleware kept from running.
 
     That counts against nobody. LangChain gives an `lc_source` to the results that its middleware writes.
+    In early releases of version 1, only its own words show that an approver rejected the call.
     """
-    is_error = getattr(message, "status", None) == "error"
-    return BARRED in message.response_metadata or (is_error and "lc_source" in message.additional_kwargs)
+    if BARRED in message.response_metadata:
+        return True
+    if getattr(message, "status", None) != "error":
+        return False
+    return "lc_source" in message.additional_kwargs or message.text.startswith(_REJECTED)
 
 
 def translate(message: BaseMessage, author: str | None) -> dict[str, Any] | None:
