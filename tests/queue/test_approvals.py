@@ -7,6 +7,7 @@ from stores import eventually
 from whoknows.errors import UsageError
 from whoknows.hooks import hookimpl
 from whoknows.queue import SourceTurn, Target
+from whoknows.queue.runner import Runner
 
 
 class Approver:
@@ -176,13 +177,29 @@ def test_work_whose_queue_closed_during_its_review_goes_to_the_next_workers_appr
     make_queue, targets, turn
 ):
     decided = threading.Event()
-    approver = Approver(lambda job: decided.wait(30))
-    queue = make_queue(*targets, name="support", plugins=[approver], limits={"lease": 2})
+    queue = make_queue(*targets, name="support", plugins=[Approver(lambda job: decided.wait(30))])
     task_id = queue.delegate("paid", "a", turn=turn).task_id
     queue.close(grace=0)
     decided.set()
     successor = make_queue(*targets, name="support", plugins=[Approver(False)])
-    eventually(lambda: successor.get(task_id).reason == "approval_denied")
+    assert successor.wait(task_id, timeout=10).reason == "approval_denied"
+
+
+def test_a_renewal_during_a_close_does_not_take_back_the_review_that_was_given_up(
+    make_queue, targets, turn, monkeypatch
+):
+    def renew_then_deactivate(runner, worker):
+        runner._renewed_at = 0.0
+        runner._renew()
+        deactivate(runner, worker)
+
+    decided, deactivate = threading.Event(), Runner._deactivate
+    queue = make_queue(*targets, name="support", plugins=[Approver(lambda job: decided.wait(30))])
+    task_id = queue.delegate("paid", "a", turn=turn).task_id
+    monkeypatch.setattr(Runner, "_deactivate", renew_then_deactivate)
+    queue.close(grace=0)
+    decided.set()
+    assert make_queue(start=False).get(task_id).lease_until <= time.time()
 
 
 def test_work_that_is_with_the_approvers_counts_towards_the_backlog(make_queue, targets, turn):

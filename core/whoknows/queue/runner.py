@@ -162,6 +162,7 @@ class Runner:
         """Settle now what the leases would settle if this process died."""
         attempts, reserved = [*worker.attempts.values()], [*worker.reserved.values()]
         own_targets = [] if worker.offer.name else [*worker.offer.targets]
+        worker.drop_reservations(reserved)  # Upkeep still serves the worker, and would renew them.
 
         def give_up(tables: OpenTables) -> None:
             for name in own_targets:
