@@ -22,7 +22,12 @@ from autogen_core import AgentId, BaseAgent, MessageContext, MessageHandlerConte
 from autogen_core.model_context import ChatCompletionContext, UnboundedChatCompletionContext
 from autogen_core.models import ChatCompletionClient, LLMMessage
 
-from whoknows import WhoknowsError
+from whoknows.adapting import Internals
+
+_AUTOGEN = Internals(
+    f"autogen-agentchat {autogen_agentchat.__version__}", instead="the release that its [autogen] extra names"
+)
+_read = _AUTOGEN.read
 
 Participant = ChatAgent | Team
 Thread = Sequence[BaseAgentEvent | BaseChatMessage]
@@ -178,14 +183,7 @@ def _selecting_manager(address: AgentId) -> BaseAgent:
         owner = frame.f_locals.get("self") if frame else None
         if isinstance(owner, BaseAgent) and owner.id == address:
             return owner
-    raise _changed("no task of a SelectorGroupChatManager is choosing this chat's speaker")
-
-
-def _read(owner: object, name: str) -> Any:
-    try:
-        return getattr(owner, name)
-    except AttributeError:
-        raise _changed(f"{type(owner).__name__} has no {name}") from None
+    raise _AUTOGEN.changed("no task of a SelectorGroupChatManager is choosing this chat's speaker")
 
 
 def _write(owner: object, **values: object) -> None:
@@ -193,10 +191,3 @@ def _write(owner: object, **values: object) -> None:
     for name, value in values.items():
         _read(owner, name)
         setattr(owner, name, value)
-
-
-def _changed(what: str) -> WhoknowsError:
-    return WhoknowsError(
-        f"whoknows cannot work with autogen-agentchat {autogen_agentchat.__version__}: {what}. "
-        "Install the release that its [autogen] extra names, or a newer whoknows."
-    )

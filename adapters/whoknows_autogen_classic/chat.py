@@ -6,9 +6,12 @@ from typing import Any, cast
 import autogen
 from autogen import Agent, ConversableAgent, GroupChat, GroupChatManager, UserProxyAgent
 
-from whoknows import Translated, WhoknowsError
+from whoknows import Translated
+from whoknows.adapting import Internals
 
 Messages = list[dict[str, Any]]
+
+AUTOGEN = Internals(f"autogen {autogen.__version__}", instead="a release from 0.10.3 to 0.14")
 
 
 class DeadEnd(Exception):
@@ -89,23 +92,12 @@ def eligible(last: Agent, chat: GroupChat) -> list[Agent]:
     return agents
 
 
-def private(owner: object, name: str) -> Any:
-    """What AutoGen offers in no public way. If a later release takes it away, that fails by name."""
-    try:
-        return getattr(owner, name)
-    except AttributeError:
-        raise WhoknowsError(
-            f"whoknows cannot work with autogen {autogen.__version__}: {type(owner).__name__} has no {name}. "
-            "Install a release from 0.10.3 to 0.14, or a newer whoknows."
-        ) from None
-
-
 def _is_typed(content: object, agent: Agent) -> bool:
     """Whether a person wrote this. Their proxy also speaks to report on code, or with its automatic reply."""
     is_proxy = isinstance(agent, UserProxyAgent) or getattr(agent, "human_input_mode", None) == "ALWAYS"
     if not is_proxy or not content or str(content).startswith("exitcode: "):
         return False
-    return not isinstance(agent, ConversableAgent) or content != private(agent, "_default_auto_reply")
+    return not isinstance(agent, ConversableAgent) or content != AUTOGEN.read(agent, "_default_auto_reply")
 
 
 def _calls(chat: GroupChat) -> list[str]:

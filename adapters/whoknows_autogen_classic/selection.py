@@ -26,12 +26,12 @@ from whoknows.adapting import (
 from whoknows_autogen_classic import model
 from whoknows_autogen_classic.briefing import brief
 from whoknows_autogen_classic.chat import (
+    AUTOGEN,
     DeadEnd,
     Messages,
     awaits_reply,
     eligible,
     manager_of,
-    private,
     tool_history,
     transcript,
 )
@@ -228,7 +228,7 @@ def _select_later(chat: GroupChat, select: Callable[[], Agent | None]) -> Litera
     of its forms are replaced, because in a notebook a sync chat runs in a loop too.
     """
     for name in (_SYNC_AUTO, _ASYNC_AUTO):
-        private(chat, name)
+        AUTOGEN.read(chat, name)
 
     def now(*_: object) -> Agent:
         delattr(chat, _SYNC_AUTO)

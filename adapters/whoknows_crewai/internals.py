@@ -13,8 +13,9 @@ from crewai.hooks import ToolCallHookContext, tool_hooks
 from crewai.tools import BaseTool
 from crewai.utilities import agent_utils
 
-from whoknows import WhoknowsError
+from whoknows.adapting import Internals
 
+_CREWAI = Internals(f"crewai {crewai.__version__}", instead="an earlier CrewAI")
 COUNTS_DELEGATIONS = hasattr(agent_utils, "track_delegation_if_needed")
 """Whether CrewAI adds a call of our tool to the task's `delegations`. Older releases know only their own."""
 _RUNS_HOOKS = hasattr(tool_hooks, "run_before_tool_call_hooks")
@@ -23,16 +24,16 @@ _RUNS_HOOKS = hasattr(tool_hooks, "run_before_tool_call_hooks")
 
 def role_as_written(agent: BaseAgent) -> str:
     """Before any inputs are filled in."""
-    return str(_read(agent, "_original_role") or agent.role)
+    return str(_CREWAI.read(agent, "_original_role") or agent.role)
 
 
 def goal_as_written(agent: BaseAgent) -> str:
-    return str(_read(agent, "_original_goal") or agent.goal)
+    return str(_CREWAI.read(agent, "_original_goal") or agent.goal)
 
 
 def tools_for(crew: Crew, agent: BaseAgent, task: Task) -> list[BaseTool]:
     """Those of the task or the agent, and those that the crew adds."""
-    return list(_read(crew, "_prepare_tools")(agent, task, list(task.tools or agent.tools or ())))
+    return list(_CREWAI.read(crew, "_prepare_tools")(agent, task, list(task.tools or agent.tools or ())))
 
 
 def is_blocked_by_hooks(call: ToolCallHookContext) -> bool:
@@ -62,13 +63,3 @@ def tool_failure(message: str, code: str | None) -> Any:
     from crewai.tools.tool_failure import ToolFailure
 
     return ToolFailure(message=message, code=code)
-
-
-def _read(owner: object, name: str) -> Any:
-    try:
-        return getattr(owner, name)
-    except AttributeError:
-        raise WhoknowsError(
-            f"whoknows cannot work with crewai {crewai.__version__}: {type(owner).__name__} has no {name}. "
-            "Install an earlier CrewAI, or a newer whoknows."
-        ) from None

@@ -11,6 +11,7 @@ from whoknows.adapting.checks import check_options, checked_agents, id_to_rate, 
 from whoknows.adapting.done import tools_done
 from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
 from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to, tool_use
+from whoknows.adapting.internals import Internals
 from whoknows.adapting.leads import Lead, Route, is_made_up, told
 from whoknows.adapting.tasks import task_needs_model
 from whoknows.adapting.teams import harmlessly, learn_pick, routing_team, team_for, watching_team
@@ -26,6 +27,7 @@ __all__ = [
     "Briefings",
     "Call",
     "Driver",
+    "Internals",
     "Lead",
     "NoEncoder",
     "Opened",
