@@ -1,6 +1,6 @@
 """What the scripted leads of both SDKs share."""
 
-from conformance.cases import REQUESTS, routine
+from conformance.cases import REQUESTS, Cases, routine
 from whoknows import hookimpl
 
 
@@ -28,3 +28,16 @@ class Veto:
     @hookimpl
     def whoknows_veto(self, member, turn):
         return member == "ledger" and "forbidden" in turn.task.text
+
+
+class BriefedCases(Cases):
+    """For the hosts that brief a member with no further set-up."""
+
+    async def test_a_member_gets_its_briefing(self, cold):
+        class Notes:
+            @hookimpl
+            def whoknows_brief(self, member):
+                return f"A note for {member}."
+
+        played = await cold.open(plugins=[Notes()]).play("Refund invoice 7", "ledger")
+        assert "A note for ledger." in played.shown

@@ -19,9 +19,9 @@ from google.adk.tools import AgentTool
 from google.genai import types
 from pydantic import BaseModel
 
-from conformance.cases import CARD, MEMBERS, Cases
+from conformance.cases import CARD, MEMBERS
 from model_server import tool_calls
-from sdks.desk import Veto, last_said, teach, who_is_asked
+from sdks.desk import BriefedCases, Veto, last_said, teach, who_is_asked
 from whoknows import UsageError, hookimpl
 from whoknows.adapting import DECISION_KEY
 from whoknows_adk import RoutingPlugin
@@ -72,7 +72,7 @@ def ids_in(events):
     ]
 
 
-class AdkCases(Cases):
+class AdkCases(BriefedCases):
     streams = False
 
     def build(self, url, members, prompt, model, **options):
@@ -328,17 +328,6 @@ async def test_a_vetoed_member_is_refused_though_the_model_calls_it(desk, as_too
     assert "may not take this request" in desk.server.requests[-1]["messages"][-1]["content"]
     await chat.start("Refund invoice 7")
     assert "ledger" in desk.called
-
-
-@pytest.mark.parametrize("as_tools", [False, True])
-async def test_a_member_gets_its_briefing(desk, as_tools):
-    class Notes:
-        @hookimpl
-        def whoknows_brief(self, member):
-            return f"A note for {member}."
-
-    await Chat(desk.lead(as_tools), RoutingPlugin(plugins=[Notes()])).start("Refund invoice 7")
-    assert "A note for ledger." in str(desk.server.calls_to("ledger")[0]["messages"])
 
 
 async def test_the_leads_model_writes_the_examples_of_a_warm_up(desk):

@@ -28,8 +28,8 @@ from pydantic import BaseModel
 
 from conformance.cases import MEMBERS, Cases
 from model_server import tool_calls
-from sdks.desk import Veto, last_said, teach, who_is_asked
-from whoknows import UsageError, hookimpl
+from sdks.desk import BriefedCases, Veto, last_said, teach, who_is_asked
+from whoknows import UsageError
 from whoknows_openai_agents import decisions, routed, runner, team_of
 
 CLIENTS = {}
@@ -57,7 +57,7 @@ async def run(agent, given, streams=False, **terms):
     return result
 
 
-class SdkCases(Cases):
+class SdkCases(BriefedCases):
     api, streams = OpenAIResponsesModel, False
 
     def build(self, url, members, prompt, model, **options):
@@ -298,19 +298,6 @@ async def test_a_vetoed_member_is_refused_though_the_model_calls_it(desk, as_too
     assert "may not take this request" in desk.server.requests[-1]["messages"][-1]["content"]
     await Runner.run(lead, "Refund invoice 7")
     assert "ledger" in desk.called
-
-
-@pytest.mark.parametrize("as_tools", [False, True])
-async def test_a_member_gets_its_briefing(desk, as_tools):
-    class Notes:
-        @hookimpl
-        def whoknows_brief(self, member):
-            return f"A note for {member}."
-
-    if as_tools:
-        desk.lead.tools, desk.lead.handoffs = [each.as_tool(None, "") for each in desk.lead.handoffs], []
-    await Runner.run(routed(desk.lead, plugins=[Notes()]), "Refund invoice 7")
-    assert "A note for ledger." in str(desk.server.calls_to("ledger")[0]["messages"])
 
 
 async def test_a_sure_call_to_an_agent_tool_awaits_approval_and_the_lead_is_told_its_result(desk):
