@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from math import sqrt
 from typing import NamedTuple, Self
 
-_LEAST_AUDITED, _AUDITED_BY_RISK = 0.01, 0.1
+_LEAST_AUDITED, _AUDITED_BY_RISK = 0.01, 0.3
 # The risks are fitted to hundreds of picks, so they count for as much as audits that found this many misses.
 _PRIOR_MISSES = 10
 _Z = 1.96  # for 95%
