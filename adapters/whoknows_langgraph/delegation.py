@@ -15,9 +15,9 @@ from pydantic import Field
 
 from whoknows import UsageError, WhoknowsError
 from whoknows.adapting import DECISION_KEY, lock_held_across_forks
-from whoknows.adapting.steps import Steps, arun, call, run
 from whoknows.delegation import TOOL_NAME, Answer, Arguments, Delegator, Options
 from whoknows.queue import Delegation, Job, SourceTurn
+from whoknows.steps import Steps, arun, call, run
 from whoknows_langgraph.caller import Callers
 from whoknows_langgraph.members import Agent, listed, member_of
 from whoknows_langgraph.state import as_message

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import BaseModel
 
-from whoknows.adapting.steps import Steps, arun, call, run
+from whoknows.steps import Steps, arun, call, run
 
 Send = Callable[[], Steps[AIMessage]]
 """Makes the call as it was meant."""

@@ -16,7 +16,7 @@ from langgraph.config import get_config
 
 from whoknows import Decision, Member, SelectorError, TeamOptions
 from whoknows.adapting import Call, Driver, Lead, Opened, Outcome, Pick, TaskWriter, When, team_for
-from whoknows.adapting.steps import Steps, arun, blocking, call, run
+from whoknows.steps import Steps, arun, blocking, call, run
 from whoknows_langgraph.interception import Send, intercepted
 from whoknows_langgraph.outgoing import in_words, made_up
 from whoknows_langgraph.records import decisions, recorded

@@ -18,7 +18,7 @@ from langchain_core.runnables import (
 from langchain_core.tools import BaseTool
 
 from whoknows.adapting import Driver
-from whoknows.adapting.steps import Steps
+from whoknows.steps import Steps
 from whoknows_langgraph.outgoing import closed, in_words, is_made_up, sendable, without_thinking
 from whoknows_langgraph.selector import as_reply, guidance, invoke
 from whoknows_langgraph.state import as_message, values_of

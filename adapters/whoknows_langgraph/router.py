@@ -14,7 +14,7 @@ from langgraph.types import Command
 
 from whoknows import Decision, Member, Team, TeamOptions, UsageError
 from whoknows.adapting import Call, Driver, When, lock_held_across_forks, team_for
-from whoknows.adapting.steps import Steps, arun, run
+from whoknows.steps import Steps, arun, run
 from whoknows_langgraph.members import Agent, member_of, roster_of
 from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, check_model, guidance, name_of
 from whoknows_langgraph.state import as_message, messages_in, values_of

@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from whoknows import Reply, UsageError
-from whoknows.adapting.steps import Steps, arun, call, run
+from whoknows.steps import Steps, arun, call, run
 from whoknows_langgraph.state import as_message
 
 T = TypeVar("T")

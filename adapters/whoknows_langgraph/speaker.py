@@ -25,7 +25,7 @@ from whoknows.adapting import (
     mentions,
     without_reasoning,
 )
-from whoknows.adapting.steps import Steps, arun, blocking, call, run
+from whoknows.steps import Steps, arun, blocking, call, run
 from whoknows_langgraph.model import Model
 from whoknows_langgraph.outgoing import made_up, without_thinking
 from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, added_text, counted, name_of

@@ -17,7 +17,7 @@ from langgraph.types import Command, Send
 from typing_extensions import TypedDict, is_typeddict
 
 from whoknows import Team
-from whoknows.adapting.steps import Steps, arun, run
+from whoknows.steps import Steps, arun, run
 from whoknows_langgraph.model import Model
 from whoknows_langgraph.outgoing import is_made_up
 from whoknows_langgraph.records import recorded

@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.pregel.remote import RemoteGraph
 
 from whoknows import UsageError
-from whoknows.adapting.steps import Steps, arun, call, run
+from whoknows.steps import Steps, arun, call, run
 from whoknows_langgraph.handoffs import TRANSFERRED
 from whoknows_langgraph.members import Agent
 from whoknows_langgraph.outgoing import closed, is_made_up, note, sendable, without_thinking

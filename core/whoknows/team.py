@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 from whoknows.directory.decision import BEST_BID, Decision
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
-from whoknows.fold.transcript import (
-    Translated,
-)
+from whoknows.fold.transcript import Translated
 from whoknows.fold.turn import Conditions
 from whoknows.hooks import Standing
 from whoknows.members import Member, Roster, check_on_team, well_formed
 from whoknows.plugins import listed
 from whoknows.routing.question import Question
 from whoknows.routing.selector import Selector
+from whoknows.steps import arun, run
 from whoknows.store.budgets import Budget
 from whoknows.store.database import open_database
 from whoknows.store.savings import Savings
@@ -217,10 +216,8 @@ class Team:
             Exception: What the selector raised, on an unsure turn of a team with no `fallback`.
             SelectorError: Likewise, if the selector named no eligible member.
         """
-        selector = selector or self.selector
         turn = self._intake.read(messages, conversation, whole, conditions)
-        outcome = self._intake.open(turn, candidates, can_finish, selector)
-        return outcome if isinstance(outcome, Decision) else self._intake.decide(outcome, selector)
+        return run(self._intake.deciding(turn, candidates, can_finish, selector or self.selector))
 
     async def aroute(
         self,
@@ -234,10 +231,8 @@ class Team:
         selector: Selector | None = None,
     ) -> Decision:
         """As `route`, without blocking the event loop."""
-        selector = selector or self.selector
         turn = self._intake.read(messages, conversation, whole, conditions)
-        outcome = await self._intake.aopen(turn, candidates, can_finish, selector)
-        return outcome if isinstance(outcome, Decision) else await self._intake.adecide(outcome, selector)
+        return await arun(self._intake.deciding(turn, candidates, can_finish, selector or self.selector))
 
     def begin(
         self,
@@ -258,8 +253,7 @@ class Team:
             The decision or, if a model must be asked, a `Question`.
         """
         turn = self._intake.read(messages, conversation, whole, conditions)
-        outcome = self._intake.open(turn, candidates, can_finish, selector or self.selector)
-        return outcome if isinstance(outcome, Decision) else self._intake.question(outcome)
+        return run(self._intake.beginning(turn, candidates, can_finish, selector or self.selector))
 
     async def abegin(
         self,
@@ -274,8 +268,7 @@ class Team:
     ) -> Decision | Question:
         """As `begin`, without blocking the event loop."""
         turn = self._intake.read(messages, conversation, whole, conditions)
-        outcome = await self._intake.aopen(turn, candidates, can_finish, selector or self.selector)
-        return outcome if isinstance(outcome, Decision) else self._intake.question(outcome)
+        return await arun(self._intake.beginning(turn, candidates, can_finish, selector or self.selector))
 
     def suggest(
         self,
@@ -290,7 +283,7 @@ class Team:
             The decision, or None to leave the turn to the host, whose pick is then learned.
         """
         turn = self._intake.read(messages, conversation)
-        outcome = self._intake.open(turn, candidates, can_finish=False, selector=self.selector)
+        outcome = run(self._intake.opening(turn, candidates, can_finish=False, selector=self.selector))
         if isinstance(outcome, Decision):
             return outcome
         self._router.leave_to_host(outcome)

@@ -2,7 +2,7 @@
 
 A host is an agent framework, such as AutoGen. An adapter translates between one host and a `Team`.
 Start with `Driver`, which takes every host's turns, and with `Lead` if the host's model routes by calling
-tools. `whoknows.adapting.steps` lets an adapter write its sync and async forms once.
+tools. `whoknows.steps` lets an adapter write its sync and async forms once.
 `whoknows.adapting.encoders` is imported by itself, because it loads NumPy.
 """
 

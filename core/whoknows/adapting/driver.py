@@ -26,7 +26,6 @@ from typing import Any
 
 from whoknows.adapting.done import Chat, SoFar, members_heard, tools_done
 from whoknows.adapting.prompts import steady
-from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows.adapting.tasks import task_needs_model, text_in
 from whoknows.adapting.teams import harmlessly
 from whoknows.adapting.turns import ignores_system
@@ -38,6 +37,7 @@ from whoknows.fold.turn import Conditions
 from whoknows.lazy import lazy
 from whoknows.routing.question import Question
 from whoknows.routing.selector import Selector
+from whoknows.steps import Steps, arun, blocking, call, run
 from whoknows.team import Team
 
 log = logging.getLogger("whoknows")
@@ -176,7 +176,7 @@ class Driver:
         return await arun(self.steps(given, lambda opened: call(either, ask, opened)))
 
     def steps(self, call: Call, ask: Callable[["Opened"], Steps[Pick]]) -> Steps[Outcome]:
-        """As `run`, for an adapter that is itself written with `whoknows.adapting.steps`."""
+        """As `run`, for an adapter that is itself written with `whoknows.steps`."""
         opened = yield from self.opening(call)
         if opened.sure:
             return opened.sure

@@ -10,7 +10,6 @@ from enum import Enum
 from typing import Any, NamedTuple, TypeVar, Unpack, cast
 
 from whoknows.adapting.driver import Call, Driver, Opened, Pick, When
-from whoknows.adapting.steps import Steps, arun, blocking, call, run
 from whoknows.adapting.teams import team_for
 from whoknows.adapting.turns import has_fallback
 from whoknows.directory.decision import Decision
@@ -19,6 +18,7 @@ from whoknows.fold.names import FINISH, resolve
 from whoknows.fold.transcript import digest
 from whoknows.members import Roster
 from whoknows.routing.selector import Selector
+from whoknows.steps import Steps, arun, blocking, call, run
 from whoknows.team import TeamOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -71,8 +71,6 @@ class Assessment:
     leader: str
     charge: Charge
     """What following the leader would put on the ledger."""
-    risk: float
-    """The chance that asking the selector would end with another member than the leader."""
     doubt: str | None
     """Why the scores are not to be relied on, however high."""
     is_suspect: bool
@@ -92,6 +90,12 @@ class Assessment:
     features: Features
     cues: Vector
     """A row for each of `scores`."""
+
+    @property
+    def risk(self) -> float:
+        """The chance that asking the selector would end with another member than the leader."""
+        assert self.charge.risk is not None
+        return self.charge.risk
 
     @lazy
     def clues(self) -> Mapping[str, tuple[Clue, ...]]:

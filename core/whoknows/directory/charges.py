@@ -64,9 +64,8 @@ class Totals(NamedTuple):
     @property
     def scale(self) -> float:
         """How many misses there are for each that the risks foretell."""
-        if (
-            min(self.risk, self.risk_by_weight) <= 1e-9
-        ):  # A turn that was certain to be audited has no weight.
+        # A turn that was certain to be audited has no weight.
+        if min(self.risk, self.risk_by_weight) <= 1e-9:
             return 1
         # The audits are believed the more, the more misses they have found or should have.
         misses = max(self.found, self.due) * self.risk / self.risk_by_weight

@@ -36,7 +36,6 @@ class Directory:
     def __init__(self, wording: Wording, priors: Mapping[str, Sequence[Features]]) -> None:
         self.table, self.surprises = Table(wording, priors), Surprises()
         self.ratings = Ratings(wording)
-        self._steps = Clock().steps
         self._picks: Counter[tuple[Occasion, Form]] = Counter()
         self._fits: dict[tuple[Occasion, bool], tuple[Calibration, RiskCurve]] = {}
 
@@ -51,8 +50,7 @@ class Directory:
         for record in records:
             if record.entry.kind in RATINGS:
                 self.ratings.add(record)
-        if now.steps != self._steps:
-            self._steps = now.steps
+        if now.steps != self.table.steps:
             self.ratings.age(now)
         records = [record for record in records if record.entry.kind not in RATINGS]
         self.table.wordings.add(record.wording for record in records if record.wording)
@@ -94,7 +92,7 @@ class Directory:
         if not self.ratings or assessment.is_vouched_for(member) or not features.is_new_subject(member):
             return None
         others = [name for name in others if name not in assessment.overruled]
-        if wording.prompt or wording.progress:
+        if wording.has_conditions:
             search = Search(self.table, features, [*assessment.scores], wording)
             others = [*filter(search.has_been_picked, others)]
         scores = {name: assessment.scores[name] for name in others}
@@ -124,7 +122,6 @@ class Directory:
         return Assessment(
             scores=scores,
             leader=leader,
-            risk=risk,
             charge=Charge(risk, features.is_new_subject(leader), features.occasion is Occasion.RELAY),
             doubt=doubt,
             is_suspect=self.surprises.is_suspect(leader),

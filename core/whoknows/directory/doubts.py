@@ -1,7 +1,4 @@
-"""Where the directory's scores do not hold, however high, because no pick has tested them there.
-
-None of these trades calls for accuracy. Only the ledger does that.
-"""
+"""Where the directory's scores do not hold, however high, because no pick has tested them there."""
 
 import numpy as np
 

@@ -50,7 +50,7 @@ class Search:
         """How unlike the evidence of the eligible members the request is."""
         self.withheld = table.wordings.withheld(facts["wording"][self.near.rows], names)
         """For each choice, which of the nearest rows were made without it on offer."""
-        self.has_conditions = bool(wording.prompt or wording.progress)
+        self.has_conditions = wording.has_conditions
 
     def vote(self, member: str) -> float:
         return float(self.votes[self.index.number(member)])

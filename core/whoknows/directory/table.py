@@ -48,7 +48,8 @@ class Table:
         self._copies: defaultdict[int, list[int]] = defaultdict(list)
         self._crowded_out: set[int] = set()
         self._choices: deque[int] = deque()
-        self._steps = Clock().steps
+        self.steps = Clock().steps
+        """Those of the clock when everything was last weighed."""
         self.index.reserve(sum(map(len, priors.values())))
         self.priors = {name: [self._add_prior(name, each) for each in priors[name]] for name in priors}
 
@@ -73,10 +74,10 @@ class Table:
                 if self.is_on_trial(entry.member, entry.turn):
                     turns |= self.declines.pass_trial(entry, self.index.similarity(record.features))
             is_news.append(entry.kind not in WEIGHTLESS and self._add_row(record))
-        if now.steps == self._steps:
+        if now.steps == self.steps:
             self._weigh(turns, now)
         else:
-            self._steps = now.steps
+            self.steps = now.steps
             self._age(now)
         return is_news
 

@@ -33,6 +33,11 @@ class Wording:
             self.instructions, *sorted(self.descriptions.items()), *(conditions if any(conditions) else ())
         )
 
+    @property
+    def has_conditions(self) -> bool:
+        """Whether a host's rule, which whoknows cannot read, may keep a member from the turn."""
+        return bool(self.prompt or self.progress)
+
     def under(self, conditions: Conditions, withheld: Iterable[str] = ()) -> "Wording":
         """The team's wording, on a turn with these conditions."""
         prompt, model = conditions.prompt.strip(), conditions.model

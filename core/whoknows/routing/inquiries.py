@@ -1,6 +1,5 @@
 """Puts plugins' own questions to the selector before a turn is decided, and remembers the answers."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -12,7 +11,8 @@ from whoknows.directory.decision import Cost, text_of
 from whoknows.fold.names import without_reasoning
 from whoknows.fold.turn import Turn
 from whoknows.plugins import Plugins
-from whoknows.routing.selector import Selector, acall, call
+from whoknows.routing.selector import Selector, reply_or_error
+from whoknows.steps import Steps, blocking
 from whoknows.store.forks import lock_held_across_forks
 
 log = logging.getLogger("whoknows")
@@ -35,27 +35,13 @@ class Inquiries:
             answers = self._answers.get(turn.conversation)
         return replace(turn, answers=answers) if answers else turn
 
-    def ask(self, turn: Turn, selector: Selector | None) -> Cost | None:
+    def asking(self, turn: Turn, selector: Selector | None) -> Steps[Cost | None]:
         """Get the answers that plugins lack. Returns what they cost, or None if nothing was asked."""
-        started, replies = time.monotonic(), list[object]()
-        while selector and (prompt := self._next(turn, replies)):
-            try:
-                replies.append(call(selector, prompt, self._timeout, self._team))
-            except Exception as error:
-                replies.append(error)
-            self._keep(turn, prompt, replies[-1])
-        return Cost.of(replies, started) if replies else None
-
-    async def aask(self, turn: Turn, selector: Selector | None) -> Cost | None:
-        """As `ask`, without blocking the event loop."""
         if not selector or not self._plugins.implement("whoknows_ask"):
             return None
         started, replies = time.monotonic(), list[object]()
-        while prompt := await asyncio.to_thread(self._next, turn, replies):
-            try:
-                replies.append(await acall(selector, prompt, self._timeout, self._team))
-            except Exception as error:
-                replies.append(error)
+        while prompt := (yield from blocking(self._next, turn, replies)):
+            replies.append((yield from reply_or_error(selector, prompt, self._timeout, self._team)))
             self._keep(turn, prompt, replies[-1])
         return Cost.of(replies, started) if replies else None
 

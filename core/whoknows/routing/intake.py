@@ -3,7 +3,6 @@
 Before a turn is opened, that is for the warm-up and for plugins' own questions. Afterwards it is for a pick.
 """
 
-import asyncio
 from collections.abc import Collection, Sequence
 
 from whoknows.directory.decision import Decision
@@ -17,6 +16,7 @@ from whoknows.routing.question import Question
 from whoknows.routing.router import Router
 from whoknows.routing.selector import Selector
 from whoknows.routing.warm_up import WarmUpInTurns
+from whoknows.steps import Steps, blocking, call
 
 
 class Intake:
@@ -66,46 +66,33 @@ class Intake:
         check_on_team(names, self._names)
         return names
 
-    def open(
+    def opening(
         self, turn: Turn, candidates: Collection[str] | None, can_finish: bool, selector: Selector | None
-    ) -> Decision | Unsettled:
+    ) -> Steps[Decision | Unsettled]:
         candidates = self.checked(candidates)
         if self._warm_up:
-            self._warm_up.before_turn(selector)
-        spent = self._inquiries.ask(turn, None if self._shadow else selector)
+            yield from call(self._warm_up.before_turn, self._warm_up.abefore_turn, selector)
+        spent = yield from self._inquiries.asking(turn, None if self._shadow else selector)
         turn = self._inquiries.recall(turn)
-        return self._router.open(turn, candidates, bool(can_finish), spent)
+        return (yield from blocking(self._router.open, turn, candidates, bool(can_finish), spent))
 
-    async def aopen(
+    def beginning(
         self, turn: Turn, candidates: Collection[str] | None, can_finish: bool, selector: Selector | None
-    ) -> Decision | Unsettled:
-        candidates = self.checked(candidates)
-        if self._warm_up:
-            await self._warm_up.abefore_turn(selector)
-        spent = await self._inquiries.aask(turn, None if self._shadow else selector)
-        turn = self._inquiries.recall(turn)
-        return await asyncio.to_thread(self._router.open, turn, candidates, bool(can_finish), spent)
+    ) -> Steps[Decision | Question]:
+        outcome = yield from self.opening(turn, candidates, can_finish, selector)
+        return outcome if isinstance(outcome, Decision) else Question(self._router, outcome, self._timeout)
 
-    # A turn that the router has left open
-
-    def question(self, unsettled: Unsettled) -> Question:
-        return Question(self._router, unsettled, self._timeout)
-
-    def decide(self, unsettled: Unsettled, selector: Selector | None) -> Decision:
+    def deciding(
+        self, turn: Turn, candidates: Collection[str] | None, can_finish: bool, selector: Selector | None
+    ) -> Steps[Decision]:
+        outcome = yield from self.opening(turn, candidates, can_finish, selector)
+        if isinstance(outcome, Decision):
+            return outcome
         if not selector:
-            return self._guess(unsettled)
-        return self.question(unsettled).ask(self._patient(selector))
-
-    async def adecide(self, unsettled: Unsettled, selector: Selector | None) -> Decision:
-        if not selector:
-            return await asyncio.to_thread(self._guess, unsettled)
-        return await self.question(unsettled).aask(self._patient(selector))
-
-    def _guess(self, unsettled: Unsettled) -> Decision:
-        if self._shadow:
-            raise UsageError("In shadow mode a selector decides every turn. Give the team one.")
-        return self._router.guess(unsettled)
-
-    def _patient(self, selector: Selector) -> Selector:
-        """The warm-up may have used up the provider's rate limit."""
-        return self._warm_up.patient(selector) if self._warm_up else selector
+            if self._shadow:
+                raise UsageError("In shadow mode a selector decides every turn. Give the team one.")
+            return (yield from blocking(self._router.guess, outcome))
+        if self._warm_up:  # It may have used up the provider's rate limit.
+            selector = self._warm_up.patient(selector)
+        question = Question(self._router, outcome, self._timeout)
+        return (yield from call(question.ask, question.aask, selector))

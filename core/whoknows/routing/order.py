@@ -17,6 +17,7 @@ from whoknows.directory.decision import Bid, Candidate, Cost, Decision, Reason
 from whoknows.fold.names import FINISH
 from whoknows.fold.prose import read_prose
 from whoknows.fold.turn import Form, Turn
+from whoknows.lazy import lazy
 from whoknows.members import Member
 from whoknows.routing.bids import ADDRESSED, STRONG
 from whoknows.routing.parts import POSSIBLE, UNANSWERED
@@ -38,7 +39,7 @@ def exclusions(
     return declined | excluded if set(turn.members) - excluded.keys() - declined.keys() else excluded
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Situation:
     """All that is known about a turn."""
 
@@ -108,10 +109,9 @@ class Situation:
     def decision(self, choice: str | None, reason: Reason, *notes: str | None) -> Decision:
         sure = reason not in (Reason.SELECTOR, Reason.OUTCOME, Reason.FALLBACK, Reason.BID)
         member = None if choice == FINISH else choice
-        return Decision(
-            member, reason, sure, self.candidates(), (*self.notes, *filter(None, notes)), self.turn
-        )
+        return Decision(member, reason, sure, self.candidates, (*self.notes, *filter(None, notes)), self.turn)
 
+    @lazy
     def candidates(self) -> tuple[Candidate, ...]:
         alone = dict.fromkeys(self.choices, 1.0) if len(self.choices) == 1 else {}
         scores, clues = (self.assessment.scores, self.assessment.clues) if self.assessment else (alone, {})

@@ -21,7 +21,7 @@ _ROSTER, _DESCRIPTION = 12_000, 400
 def write_prompt(situation: Situation, instructions: str) -> str:
     """The directory's scores are left out, so that a pick is an independent check on them."""
     turn, descriptions = situation.turn, {member.name: member.description for member in situation.members}
-    eligible = [candidate for candidate in situation.candidates() if not candidate.excluded]
+    eligible = [candidate for candidate in situation.candidates if not candidate.excluded]
     overruled = situation.assessment.overruled if situation.assessment else {}
     heirs = sorted({why.heir for why in overruled.values() if why.heir and why.by_person})
     bids = [

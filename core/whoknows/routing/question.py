@@ -1,10 +1,8 @@
 """A turn that waits for the selector, or for the host's own router."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Callable, Generator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from whoknows.directory.decision import Cost, Decision, text_of
@@ -12,7 +10,8 @@ from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH, resolve, without_reasoning
 from whoknows.routing.order import Pick, Unsettled
 from whoknows.routing.prompt import DECLINED, write_prompt, write_reminder
-from whoknows.routing.selector import Selector, acall, call
+from whoknows.routing.selector import Selector, reply_or_error
+from whoknows.steps import Steps, arun, blocking, run
 
 if TYPE_CHECKING:
     from whoknows.routing.router import Router
@@ -52,27 +51,11 @@ class Question:
             prompt: Used in place of whoknows's own.
             tries: How often to ask, while the reply names no single choice.
         """
-        asking = self._asking(prompt, tries)
-        step = next(asking)
-        while isinstance(step, str):
-            try:
-                reply = call(selector, step, self._timeout, self._router.team)
-            except Exception as error:
-                reply = error
-            step = asking.send(reply)
-        return step()
+        return run(self._asking(selector, prompt, tries))
 
     async def aask(self, selector: Selector, prompt: str | None = None, tries: int = 2) -> Decision:
         """As `ask`, without blocking the event loop."""
-        asking = self._asking(prompt, tries)
-        step = next(asking)
-        while isinstance(step, str):
-            try:
-                reply = await acall(selector, step, self._timeout, self._router.team)
-            except Exception as error:
-                reply = error
-            step = await asyncio.to_thread(asking.send, reply)
-        return await asyncio.to_thread(step)
+        return await arun(self._asking(selector, prompt, tries))
 
     def read(self, reply: object) -> str | None:
         """The choice that a model's reply names, if it names exactly one."""
@@ -131,26 +114,32 @@ class Question:
             replies,
         )
 
-    def _asking(
-        self, prompt: str | None, tries: int
-    ) -> Generator[str | Callable[[], Decision], object, None]:
-        """Yields each prompt, and is sent its reply or error. At last it yields the way to end the turn."""
+    def _asking(self, selector: Selector, prompt: str | None, tries: int) -> Steps[Decision]:
         first, replies = prompt or self.prompt, list[object]()
         for each in [first, *[first + write_reminder(self.choices)] * (tries - 1)]:
-            if isinstance(reply := (yield each), Exception):
-                yield partial(self.fail, reply, replies)
+            reply = yield from reply_or_error(selector, each, self._timeout, self._router.team)
+            if isinstance(reply, Exception):
+                return (yield from blocking(self.fail, reply, replies))
             replies.append(reply)
             if not (choice := self.read(reply)):
                 continue
-            if not self._router.may_be_slip(self._unsettled, choice):
-                yield partial(self.answer, choice, replies)
-            picks = [choice]
-            while len(picks) < _MOST_PICKS and self._router.may_be_slip(self._unsettled, picks[-1]):
-                replies.append((yield each))
-                picks.append(self.read(replies[-1]) or picks[-1])
-                if picks[-1] in picks[:-1]:
-                    break
-            # The last is the leader, or has been named twice. If not, none of them is any better.
-            pick = Pick(picks[-1], Cost.of(replies, self._asked_at), slipped=picks[-1] != choice)
-            yield partial(self._router.answer, self._unsettled, pick)
-        yield partial(self.fail, None, replies)
+            if (yield from self._may_be_slip(choice)):
+                return (yield from self._asking_again(selector, each, choice, replies))
+            return (yield from blocking(self.answer, choice, replies))
+        return (yield from blocking(self.fail, None, replies))
+
+    def _asking_again(
+        self, selector: Selector, prompt: str, choice: str, earlier: Sequence[object]
+    ) -> Steps[Decision]:
+        """Until a pick is likely, or has been named twice. Failing that, none is better than the last."""
+        picks, replies = [choice], [*earlier]
+        while len(picks) < _MOST_PICKS:
+            replies.append((yield from reply_or_error(selector, prompt, self._timeout, self._router.team)))
+            picks.append(latest := self.read(replies[-1]) or picks[-1])
+            if latest in picks[:-1] or not (yield from self._may_be_slip(latest)):
+                break
+        pick = Pick(picks[-1], Cost.of(replies, self._asked_at), slipped=picks[-1] != choice)
+        return (yield from blocking(self._router.answer, self._unsettled, pick))
+
+    def _may_be_slip(self, choice: str) -> Steps[bool]:
+        return blocking(self._router.may_be_slip, self._unsettled, choice)

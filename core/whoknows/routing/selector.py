@@ -18,6 +18,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import count
 
+from whoknows import steps
 from whoknows.directory.decision import Reply
 from whoknows.store.forks import PerProcess
 
@@ -29,6 +30,14 @@ BLOCKED_AFTER = 1.0
 """Seconds without an await, after which a selector counts as blocking its loop."""
 _EARLY = 0.05
 """Seconds by which a timer may fire early, on a coarse clock."""
+
+
+def reply_or_error(selector: Selector, prompt: str, seconds: float, team: str) -> steps.Steps[object]:
+    """As `call` or `acall`, but an error is returned."""
+    try:
+        return (yield from steps.call(call, acall, selector, prompt, seconds, team))
+    except Exception as error:
+        return error
 
 
 def call(selector: Selector, prompt: str, seconds: float, team: str = "") -> object:
