@@ -66,6 +66,24 @@ def test_ratings_can_come_later_by_id_from_another_process(make):
     assert "rated poorly" in decision.notes[-1]
 
 
+def test_unfair_ratings_can_be_forgotten_while_the_picks_stay(make):
+    team = warm(make(name="desk"), 72)
+    for text in TWICE * 2:
+        team.rate(team.route([user(text)], conversation=next(conversations), selector=owner), 0)
+    assert team.expert(TWICE[0]) != "ledger"
+
+    def forget(*options):
+        return CliRunner().invoke(app, ["forget", "--ratings", *options])
+
+    assert "needs --name" in forget().stderr
+    assert "no rating of the member 'ghost'" in forget("--name", "desk", "--member", "ghost").stderr
+    assert forget("--name", "desk", "--member", "ledger").exit_code == 0
+    assert team.expert(TWICE[0]) == "ledger"
+    forget("--name", "desk")
+    assert "no rating of any member" in forget("--name", "desk").stderr
+    assert team.expert(TWICE[0]) == "ledger"
+
+
 def test_a_rating_has_the_wording_of_its_decision_and_not_that_of_the_rater(make):
     team = warm(make(name="desk", instructions="Be careful.", selector=owner), 72)
     ids = [team.route([user(text)], conversation=next(conversations)).id for text in TWICE * 2]

@@ -63,20 +63,28 @@ def forget(
         str | None, typer.Option(metavar="ID", help="The whole conversation in which it was made.")
     ] = None,
     member: Annotated[str | None, typer.Option(help="The evidence about this member.")] = None,
+    ratings: Annotated[
+        bool, typer.Option("--ratings", help="Only the ratings: all of the team in --name, or --member's.")
+    ] = False,
     everything: Annotated[bool, typer.Option("--everything", help="All of the team in --name.")] = False,
     name: Name = None,
     store: Store = None,
 ) -> None:
-    """Erase a conversation, a member's evidence or all that a team has learned. This cannot be undone."""
+    """Erase a conversation, a member's evidence, ratings or a whole team. This cannot be undone."""
     given = {"conversation": conversation, "member": member}
     what: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     with _opened(store, name) as (inspection, teams):
-        if [bool(what), decision is not None, everything].count(True) != 1 or (everything and not name):
-            raise UsageError(
-                "Say what to forget: --conversation, --decision, --member, or --everything with --name."
-            )
         erasures: Iterable[tuple[str, Erased]]
-        if decision is None:
+        if ratings:
+            if not name or conversation is not None or decision is not None or everything:
+                raise UsageError("--ratings needs --name, and can be narrowed only by --member.")
+            erasures = [(name, inspection.forget_ratings(name, member))]
+        elif [bool(what), decision is not None, everything].count(True) != 1 or (everything and not name):
+            raise UsageError(
+                "Say what to forget: --conversation, --decision, --member, "
+                "or --ratings or --everything with --name."
+            )
+        elif decision is None:
             erasures = ((team, _forget(team, store, what)) for team in teams)
         else:
             erasures = inspection.forget_conversation_of(decision, teams).items()
@@ -86,8 +94,9 @@ def forget(
                 is_known = True
                 typer.echo(harmless(f"{team}: erased {erased}."))
         if not is_known:
-            sought = " and ".join(f"the {key} {value!r}" for key, value in what.items())
-            raise UsageError(f"Nothing was erased: {name or 'the store'} holds nothing of {sought}.")
+            sought = " and ".join(f"the {key} {value!r}" for key, value in what.items()) or "any member"
+            kind = "no rating" if ratings else "nothing"
+            raise UsageError(f"Nothing was erased: {name or 'the store'} holds {kind} of {sought}.")
 
 
 def _forget(name: str, store: str | None, what: dict[str, Any]) -> "Erased":

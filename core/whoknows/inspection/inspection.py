@@ -64,7 +64,7 @@ class _Absent:
 class Inspection:
     """What a store's teams know and have decided, and how its tasks stand. Safe to share between threads.
 
-    Only `correct`, `withdraw`, `forget_conversation_of`, `pause` and `resume` change anything. Every method
+    Only `correct`, `withdraw`, `pause`, `resume` and the methods that forget change anything. Every method
     raises `StoreError` if the store fails. The argument `team` is a team's name. A search skips `offset`
     rows, and returns up to `limit`.
 
@@ -262,6 +262,10 @@ class Inspection:
         ):
             raise UsageError("The store has neither that decision nor a correction of it.")
         self._replica(team).withdraw(decision_id)
+
+    def forget_ratings(self, team: str, member: str | None = None) -> Erased:
+        """Erase a team's ratings, or those of one member's turns, and keep all else that it has learned."""
+        return self._replica(team).change(lambda store: store.forget_ratings(member), load=False)
 
     def forget_conversation_of(self, decision_id: str, teams: Sequence[str]) -> dict[str, Erased]:
         """As `Team.forget` in each of `teams`, for a conversation whose own id is not known.

@@ -23,10 +23,11 @@ from whoknows.store.rosters import (
 
 _ENTRY = "id, kind, member, left_by, turn, request, wording, sequence, place, needs_model, score"
 _IS_VERDICT = "kind IN ('confirmation', 'rejection')"
+_IS_RATING = "kind IN ('praise', 'complaint')"
 _COUNTS = "picks, verdicts, sequence - picks - verdicts - opinions, opinions"
 # As `Entry.series`. The horizon of each series follows, in its order.
 _SERIES = f"""CASE WHEN kind = 'pick' AND left_by = '' THEN {Series.PICKS}
-    WHEN kind IN ('praise', 'complaint') OR (kind = 'confirmation' AND left_by = '{AGREEING}')
+    WHEN {_IS_RATING} OR (kind = 'confirmation' AND left_by = '{AGREEING}')
     THEN {Series.OPINIONS}
     WHEN {_IS_VERDICT} OR kind = 'change' THEN {Series.VERDICTS} ELSE {Series.OTHERS} END"""
 _TOO_OLD = f"place < CASE {_SERIES} {' '.join(f'WHEN {each} THEN CAST(? AS BIGINT)' for each in Series)} END"
@@ -171,6 +172,19 @@ class EvidenceStore:
             self._delete(tx, f"coalesce(nullif(decision, ''), turn) = ? AND {_IS_VERDICT}", [decision])
 
         self._database.write(work)
+
+    def forget_ratings(self, member: str | None) -> Erased:
+        condition = _IS_RATING if member is None else f"{_IS_RATING} AND member = ?"
+        values = [] if member is None else [member]
+
+        def work(tx: Transaction) -> Erased:
+            self._new_epoch(tx)
+            query = f"SELECT count(*) FROM entries WHERE team = ? AND {condition}"
+            [(ratings,)] = tx.execute(query, [self._team, *values])
+            self._delete(tx, condition, values)
+            return Erased(ratings, decisions=0)
+
+        return self._database.write(work)
 
     def _record(self, row: Row, wordings: Mapping[str, Wording]) -> Record:
         identity, kind, *fields, conversation, decision, shape, tag, vectors, lesson, cues = row
