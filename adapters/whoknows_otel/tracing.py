@@ -58,6 +58,28 @@ class _Unfinished:
 class Tracing:
     """A plugin for teams and queues that writes a span for each decision and delegation.
 
+    `whoknows.decision` is written under the caller's span once the decision is over, so the selector's own
+    span is not its child. An attribute that has no value is left out.
+
+    - `whoknows.team`, and `whoknows.conversation`, which is a digest of the conversation's id.
+    - `whoknows.member` and `gen_ai.agent.name`: who was chosen.
+    - `whoknows.reason` and `whoknows.sure`: as in the `Decision`.
+    - `whoknows.selector.asked`: whether the selector was called.
+    - `whoknows.selector.saved`: whether its call was saved or, in shadow mode, would have been.
+    - `whoknows.selector.agreed`: on a sure turn that was also put to it, whether it chose the same.
+    - `gen_ai.usage.input_tokens`, `gen_ai.usage.output_tokens`, `whoknows.selector.seconds`: its real cost.
+    - `whoknows.selector.estimated_tokens_saved`, `whoknows.selector.estimated_seconds_saved`: on a saved
+      turn, the mean of this team's real calls.
+
+    `whoknows.delegate` marks the moment at which a new task is stored or refused. Its child
+    `whoknows.delegation` runs to the task's end, and has the `gen_ai.operation.name` `invoke_agent`.
+
+    - `whoknows.task.id`, `whoknows.task.state` and `whoknows.reason`: as in the `Receipt`.
+    - `whoknows.task.step` and `whoknows.task.attempts`: the step of a chain, and how often it was tried.
+    - `whoknows.queue` and `whoknows.source`: the queue's name, and who asked.
+    - `whoknows.target` and `gen_ai.agent.name`: who does the work.
+    - `error.type`: the reason, if the task was refused or failed.
+
     Args:
         tracer_provider: Used in place of OpenTelemetry's global one.
     """

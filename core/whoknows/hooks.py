@@ -56,7 +56,10 @@ class Hooks:
 
     @hookspec
     def whoknows_ask(self, turn: Turn) -> Iterable[str] | None:
-        """Prompts for the selector, before the turn is decided. The replies appear in `turn.answers`."""
+        """Prompts for the selector, before the turn is decided. The replies appear in `turn.answers`.
+
+        At most eight are asked on one turn. A process remembers the latest 64 answers of a conversation.
+        """
 
     @hookspec
     def whoknows_encoder(self) -> Encoder | None:
@@ -109,4 +112,13 @@ class Hooks:
 
     @hookspec
     def whoknows_event(self, name: str, data: Mapping[str, Any]) -> None:
-        """Observe what happened. `data` holds ids, names, reasons and numbers, never a message's text."""
+        """Observe what happened. `data` holds ids, names, reasons and numbers, never a message's text.
+
+        `decision` has `team`, `conversation`, `member`, `reason`, `sure`, `asked`, `saved`, `agreed` and
+        `openedAt`. The selector's real cost is in `inputTokens`, `outputTokens` and `seconds`, and the
+        estimates are `estimatedTokensSaved` and `estimatedSecondsSaved`.
+
+        `delegation.status` has `taskId`, `state`, `status`, `reason`, `queue`, `source`, `thread`,
+        `sourceRunId`, `target`, `step`, `steps`, `attemptCount`, `revision`, `createdAt` and `updatedAt`.
+        A refused request has only its receipt's fields, and the `status` `refused`.
+        """

@@ -353,6 +353,10 @@ class Team:
         One rating changes nothing. Where a member steadily fails a kind of request, another is tried, and
         keeps the work only if it does better. A later rating of the same decision replaces this one.
 
+        A rating holds under the instructions, descriptions and prompt with which its decision was made. One
+        of a follow-up counts for the request that the member was first given. `expert`, `whoknows check`
+        and `assert_routes` name the member who is being tried.
+
         Args:
             decision: A decision, or its `id`. Any process that shares the store may have made it.
             score: 1 for a thumb up, and 0 for a thumb down.
@@ -399,6 +403,10 @@ class Team:
         progress: "Progress | None" = None,
     ) -> "WarmUp":
         """Have the selector's model write example requests for the members that have none.
+
+        Workers that share a store divide the calls, and take over from one that is killed. Up to eight run
+        at once, and fewer at a rate limit. It gives up after a minute in which nothing got through. Under
+        `warm_up=True` it stops 20 seconds after it meets a limit, and leaves the rest to later turns.
 
         Args:
             file: A JSON file. Its examples replace the stored ones, and new ones are saved to it.

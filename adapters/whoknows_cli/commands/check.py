@@ -42,7 +42,7 @@ def check(
     columns: ColumnNames = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test that a stored team routes as expected. It learns nothing, and the status is 1 past a limit."""
+    """Test that a stored team routes as expected. The status is 1 past a limit, and 2 if it cannot run."""
     from whoknows_cli.commands.checking import find_team, run_check
     from whoknows_cli.logs import read_members
 

@@ -15,6 +15,8 @@ _SMALLEST_WINDOW = 512  # In tokens. A server that reports fewer is not counting
 async def ask_model(settings: Settings, prompt: str, model: str | None, files: Mapping[str, str]) -> str:
     """Send one request to a model server, and return the answer.
 
+    A last line is added if the model reached its length limit, or the server dropped part of the request.
+
     Args:
         settings: The server.
         prompt: The task, with its context.

@@ -3,6 +3,11 @@
 Each allows a few tools rather than denying some, because a mode's name cannot be trusted: Gemini's
 `plan` leaves itself when nobody is there to ask, and OpenCode's keeps its shell. None tells its agent to
 trust the workspace, whose own settings can start programs.
+
+The flags were checked on Linux with claude 2.1.358, codex 0.177.4, gemini 0.72.0 and opencode 1.19.5. A
+scripted model tried to write in `cwd`, in its parent and outside the workspace, with the agent's tools and
+through a shell, and the user's own settings allowed all of that. Only the write in `cwd` happened, and only
+for an editing kind.
 """
 
 import json

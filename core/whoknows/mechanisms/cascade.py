@@ -50,6 +50,10 @@ class Cascade:
     that is passed over for a poor record is still tried now and then. In a larger team, the cascade takes
     only the requests that are at least 90% likely to be for one of its members.
 
+    A member's chance comes from feedback and marked declines on like requests. A delegation that names no
+    coworker moves up too. Each step needs its own approval, and a denial, a timeout or an unknown outcome
+    ends the attempt.
+
     With a `budget`, each request adds that much to a balance that starts at zero, and each call takes its
     cost out, whoever chose the member. Dear calls are paid from these savings.
 

@@ -49,6 +49,8 @@ def is_offer(text: str) -> bool:
 class Offers(EarnsCredit):
     """Gives another turn to a member who offered more, if it has been cited on like requests.
 
+    An offer is `!offer`, or words such as "I can share the audit figures". It is not part of `room()`.
+
     Args:
         turns: An offer from a member who has had this many turns on the request is passed over.
 

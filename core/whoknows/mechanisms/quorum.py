@@ -27,8 +27,18 @@ POLLED_UNTIL = 3
 class Quorum(ReadsVotes):
     """Asks members for their positions, and ends the discussion once enough back the same option.
 
-    The selector reads a vote in free prose. If there is no selector, or it fails, the member is asked to vote
-    again in a fixed form.
+    The options are those in the user's request: alternatives in a sentence, the items of a list, or yes and
+    no. If it names none, they are whatever members propose. "Birch", "the Birch proposal" and "option B"
+    count as the same.
+
+    - `I back Birch.`, `I vote Birch.`, `My vote goes to Birch.` and `Vote: Birch` count, with or without a
+      reason. So do a JSON object's `vote` field and the marker `!support #birch`.
+    - `I abstain.` or `!defer` leaves the member out of the majority, and `I back neither.` withdraws a vote.
+    - The selector reads any other reply to a poll, and prose that names an option. It reads evidence that
+      was asked for only if its author's earlier vote would end the discussion.
+    - Quotations, code, questions and conditional votes never count without the selector.
+
+    If there is no selector, or it fails, the member is asked to vote again in the first of those forms.
 
     Args:
         size: How many are enough. By default a majority of those who can vote, and at most five.

@@ -14,6 +14,9 @@ from whoknows.queue import SourceTurn
 class Referral(EarnsCredit):
     """Lets another team speak, once for each request that its directory has an expert for.
 
+    The seat speaks first if that expert has more credit than anyone on this team. A correction lowers the
+    seat's credit here, and the expert's on its own team.
+
     Args:
         seat: The member of this team that stands for the other. When it is chosen, call `answer`.
         other: The other team, and the queue that runs its members.

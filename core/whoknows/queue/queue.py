@@ -47,6 +47,9 @@ class Queue:
     its first four or more digits will do. Unless a method says otherwise, it raises `StoreError` if the
     store cannot be used or the queue is closed.
 
+    In the child of a fork, a named queue runs tasks only after a new `start()`, so that a short-lived child
+    cannot exit in the middle of one. An unnamed queue becomes a separate queue with the same targets.
+
     Args:
         targets: Those whose work this process offers to run.
         name: Queues with the same name and store share their targets and work, across processes and
@@ -112,7 +115,10 @@ class Queue:
         self._runner.unregister(self._worker, name)
 
     def heed(self, plugins: Iterable[object]) -> None:
-        """Put guests' work to the vetoes of these `plugins` too. A `Delegator` does this with its team's."""
+        """Put guests' work to the vetoes of these `plugins` too. A veto sees a task as a user's message.
+
+        A `Delegator` does this with its team's plugins, so make it before you start the queue.
+        """
         heeded = self._heeded | {id(plugin): plugin for plugin in plugins}
         if len(heeded) > len(self._heeded):
             self._offer.vetoers = Plugins(heeded.values())
@@ -443,13 +449,20 @@ class Queue:
         return self._decide(task_id, Event.RETRY, revision=revision)
 
     def export(self) -> dict[str, Any]:
-        """Every task in the store, text included, as an `openmaus.delegations.v2` document."""
+        """Every task in the store, text included, as an `openmaus.delegations.v2` document.
+
+        Its form is `{schema, pending: {threadId: [item]}, outcomes: {taskId: outcome}}`.
+        """
         from whoknows.queue.document import write_document
 
         return write_document(self._tables.newest(None)[::-1])
 
     def load(self, document: object) -> int:
         """Import a `document` such as `export` returns, whole or not at all.
+
+        It skips tasks that are already there, keeps tickets, and carries over no approval. A task that was
+        running fails as `dispatch_outcome_unknown_after_restart`, and an item with the status
+        `waiting_source` as `source_turn_failed`.
 
         Returns:
             How many of its tasks were new.

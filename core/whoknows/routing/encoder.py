@@ -61,6 +61,7 @@ def as_encoder(given: EncoderLike) -> Encoder:
     """The encoder for a function from text to a vector, an `Encoder`, or a model.
 
     A model is given by its folder, its ONNX file, or its name on the hub. That is downloaded now.
+    Its pooling and prefix come from its own files, or from those of the `base_model` that its card names.
 
     Raises:
         UsageError: It is none of these, or cannot encode a text.

@@ -2,6 +2,9 @@
 
 The file is a ZIP archive: a manifest, and a snapshot of each team as JSON. So every part has a checksum, a
 file that was cut short has no directory, and only one team need be in memory at a time.
+
+A snapshot has the members, settings, evidence, warm-up examples and plugins' budgets, and how risky the
+latest turns were. It has no message text and no past decisions.
 """
 
 import json

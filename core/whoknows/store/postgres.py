@@ -1,4 +1,8 @@
-"""A store in PostgreSQL, which many machines can share."""
+"""A store in PostgreSQL, which many machines can share.
+
+The server lets commits that wake workers through one at a time. If a sync takes 1 ms, we estimate that this
+allows 1,000 a second.
+"""
 
 import secrets
 import threading

@@ -1,4 +1,8 @@
-"""Opens a SQLite file as a store: private, durable, sound, and at the current schema version."""
+"""Opens a SQLite file as a store: private, durable, sound, and at the current schema version.
+
+Every page of a file of up to 32 MiB is checked. SQLite takes an emptied file or a damaged log for a sound
+one, so commits are also counted in a file beside the store, `store.db-tally`.
+"""
 
 import logging
 import os
