@@ -70,6 +70,7 @@ def delegation_tool(agents: Iterable[Agent], **options: Unpack[Options]) -> Dele
     """A tool that gives a task to one of `agents` and returns the answer.
 
     Work for an agent that is not free calls `interrupt()`. Resume with `{task_id: True or False}`.
+    Where the team chose, the result's `artifact` has the decision's id under `whoknows_decision`.
 
     Args:
         agents: Compiled graphs, each with a name.

@@ -94,6 +94,9 @@ def create_supervisor(
 
     The smaller differences from `langgraph_supervisor`:
 
+    - After a short question the history has no hand-off messages, where stock adds four for each hand-off.
+    - A hand-off tool with a task argument gets the user's last message on a sure first turn.
+    - `stream` and `astream_events` leave out short questions. Tracers see them as `whoknows_selector`.
     - A run that is stopped has the reason in `response_metadata["whoknows_stopped"]`. The count of
       `max_turns` starts again if the run resumes in a new process.
     - A message keeps its author's name. In nested teams, `response_metadata["whoknows_members"]` says for

@@ -382,6 +382,8 @@ class Team:
     def forget(self, *, member: str | EllipsisType = ..., conversation: str | EllipsisType = ...) -> "Erased":
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's.
 
+        A conversation's excerpts go with it. Forgetting a member deletes all of the team's excerpts.
+
         Returns:
             The numbers of pieces of `evidence` and of `decisions` that were deleted.
 

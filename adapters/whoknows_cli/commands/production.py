@@ -19,7 +19,10 @@ Name = Annotated[str | None, typer.Option(show_default="every team", help="Only 
 
 
 def pause(name: Name = None, store: Store = None) -> None:
-    """Have every process follow its own router on every turn, from within a second and until `resume`."""
+    """Have every process follow its own router on every turn, from within a second and until `resume`.
+
+    This covers frozen teams and, without --name, teams that are made later.
+    """
     with _opened(store, name) as (inspection, _):
         inspection.pause(name)
         typer.echo(harmless(f"Paused {name or 'every team'} in {inspection.name}."))

@@ -50,12 +50,24 @@ def replay(
     columns: ColumnNames = None,
     supervisor: Annotated[str | None, typer.Option(help="The agent or the node that routes.")] = None,
     finish: Annotated[
-        bool | None, typer.Option(show_default="as the log shows", help="The router also ends each request.")
+        bool | None,
+        typer.Option(
+            show_default="as the log shows",
+            help="The router also ends each request. With --no-finish, turns on which it answers, uses a "
+            "tool of its own or calls several members are dropped.",
+        ),
     ] = None,
     repeats: Annotated[
         bool | None, typer.Option(show_default="as the log shows", help="A member may speak twice running.")
     ] = None,
-    ignore_system: Annotated[bool, typer.Option("--ignore-system", help="As the team's option.")] = False,
+    ignore_system: Annotated[
+        bool,
+        typer.Option(
+            "--ignore-system",
+            help="Skip system messages. Otherwise one that every conversation has is the router's prompt, "
+            "and any other makes its turns unsure.",
+        ),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the selector calls that whoknows would have saved on a log, and how often it agrees."""

@@ -18,6 +18,9 @@ _PLACEHOLDER = re.compile(r"\{\w+\}")
 def read_members(path: Path) -> tuple[Member, ...]:
     """Read descriptions by name, CrewAI's agents.yaml or semantic-router's routes, as JSON or YAML.
 
+    Of an agent, the `role` and `goal` are used, and a role such as `{topic} Researcher` matches any filled-in
+    form. Of a route, the `name`, the `description`, and the `utterances` as examples.
+
     Raises:
         UsageError: The file is none of these, or two names clash.
     """

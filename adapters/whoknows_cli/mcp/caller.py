@@ -139,6 +139,9 @@ class Caller:
     def submit(self, arguments: Arguments, send: Callable[..., Receipt] | None = None) -> Receipt:
         """Check a request and queue it.
 
+        A repeat is a duplicate until the caller has had the outcome or, if it wants none, until the work
+        ends. With a `source_run_id` it is one for as long as the task is kept.
+
         Args:
             arguments: The request as the caller wrote it.
             send: Used in place of `Queue.delegate`, to choose the first target.

@@ -34,7 +34,7 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     encoder: str | None = None
-    """The text model by which `auto` chooses, written as for `--encoder`."""
+    """The text model by which `auto` chooses, written as for `--encoder`. A path starts from the file."""
     targets: dict[Annotated[str, AfterValidator(_check_name)], Settings] = Field({}, max_length=MOST_TARGETS)
 
 

@@ -35,6 +35,7 @@ class Delegator:
         when: Takes a request's `Arguments`. Where it returns false, the team never chooses by itself.
         task: Takes a request's `Arguments`, and returns all that the coworker gets, in place of their
             task and context, or None to keep those. That text is what is approved, stored and run.
+            It must be the same each time, or a retry counts as new work.
 
     Raises:
         UsageError: `when` or `task` is not a plain function.

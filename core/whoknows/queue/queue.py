@@ -343,6 +343,8 @@ class Queue:
     def take(self, inbox: str) -> Delegation | None:
         """Fetch the next task that waits for `inbox`. Each is given to one caller.
 
+        A taken task survives a restart, and fails only at the `age` limit.
+
         Returns:
             The task, now running, or None if there is none.
 

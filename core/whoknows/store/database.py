@@ -111,6 +111,9 @@ def open_database(
 ) -> Database:
     """Open a store, making or migrating it if need be. One that is open already costs microseconds.
 
+    Those who spell a store alike share its connections. A fork's child has its own, and a private copy of
+    a store in memory.
+
     Args:
         store: A path, `":memory:"` or a PostgreSQL URL. By default `WHOKNOWS_STORE`, or else `.whoknows/`
             in the working folder.
