@@ -13,7 +13,7 @@ from whoknows.errors import UsageError
 from whoknows.hooks import Hooks
 
 if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
+    from importlib.metadata import EntryPoint, EntryPoints
 
 log = logging.getLogger("whoknows")
 
@@ -47,14 +47,14 @@ class Plugins:
     def __init__(self, given: Iterable[object] = (), *, built_in: Iterable[object] = ()) -> None:
         self._manager = _manager()
         self.faults: list[str] = []
-        """What is wrong with installed plugins. Another package's fault must not stop this program."""
+        """The installed plugins that are left out, because they do not fit and guard nothing."""
         for plugin in built_in:
             _register(plugin, self._manager)
         for entry in _installed():
-            plugin = None
+            plugin = _load(entry)
             try:
                 # First on a manager of its own, so that one that is refused leaves nothing behind.
-                _register(plugin := entry.load(), _manager())
+                _register(plugin, _manager())
                 _register(plugin, self._manager)
             except Exception as error:
                 if any(hasattr(plugin, hook) for hook in _GUARDS):  # To go on without it would say yes.
@@ -112,6 +112,16 @@ class Plugins:
 
     def emit(self, name: str, data: Mapping[str, Any]) -> None:
         self.tell("whoknows_event", name=name, data=data)
+
+
+def _load(entry: "EntryPoint") -> object:
+    try:
+        return entry.load()
+    except Exception as error:
+        raise UsageError(
+            f"The installed plugin {entry.name} cannot be imported ({type(error).__name__}: {error}). It may "
+            "hold a veto or an approval rule, so whoknows does not go on without it. Mend or uninstall it."
+        ) from error
 
 
 def _manager() -> pluggy.PluginManager:

@@ -162,10 +162,23 @@ def test_any_part_that_a_rule_could_turn_on_makes_a_new_prompt(template, one, ot
         ("Block card 4111111111111111", "Block my card 4111 1111 1111 1111", "", False),
         ("Refund invoice 7 for customer 1042", "Refund invoice 7", "", True),
         ("Refund invoice 7 for Ada", "Refund invoice 7", "", True),
+        ("Refund invoice 7, and cite the sources.", "Refund invoice 7", "", True),
+        ("Check the sources of invoice 7", "Check invoice 7", "", False),
     ],
 )
 def test_a_task_needs_the_model_if_it_says_more_or_less_than_the_request(task, asked, earlier, needs_model):
-    assert task_needs_model(task, asked, [earlier], "You serve Ada, customer 1042.") is needs_model
+    prompt = "You serve Ada, customer 1042. Have each agent cite their sources."
+    assert task_needs_model(task, asked, [earlier], prompt) is needs_model
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_skipped"), [("Refunds over $500 go to forge.", False), ("Be brief.", True)]
+)
+def test_an_amount_that_only_a_tool_has_named_is_left_to_the_model(team, prompt, is_skipped):
+    driver, asked = Driver(team), user("Refund my order")
+    history = [user("Hi"), *used("look_up", '{"amount": 90}'), asked]
+    calls = (Call(messages=[asked], history=history, prompt=prompt, conversation=str(n)) for n in range(60))
+    assert any([driver.run(call, lambda _: Pick("ledger")).makes_up for call in calls]) is is_skipped
 
 
 def test_a_tool_that_failed_has_not_been_done():
@@ -181,6 +194,10 @@ def test_a_tool_that_failed_has_not_been_done():
         ("Verified.", "Not verified."),
         ("PIN richtig", "PIN falsch"),
         ("Identity check: Approved", "Identity check: Declined"),
+        ("Verification Successful", "Verification Unsuccessful"),
+        ("Order status: Shipped", "Order status: Returned"),
+        ("Customer classed as Low Risk", "Customer classed as High Risk"),
+        ("The check was successful for this customer.", "The check was unsuccessful for this customer."),
         ("Thank you, that is the PIN that we have.", "Sorry, the PIN that you gave does not match."),
         ('{"status": "approved"}', '{"status": "denied"}'),
         ('{"estado": "Aprobado"}', '{"estado": "Rechazado"}'),
@@ -196,13 +213,13 @@ def test_a_tool_that_said_no_is_not_taken_for_one_that_said_yes(yes, no):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("Verified Ada Lovelace, customer 1042.", "Verified Bram Stoker, customer 7."),
+        ("Verified customer 1042.", "Verified customer 7."),
         ("Code sent to ada@example.com", "Code sent to bram@example.org"),
         ('{"verified": true, "name": "Ada", "id": "c-1"}', '{"name": "Bram", "id": "c-9", "verified": true}'),
         ("Your two blue kettles left the warehouse today.", "The red toaster will arrive in a week."),
     ],
 )
-def test_names_numbers_and_prose_make_no_new_answer(one, other):
+def test_numbers_prose_and_the_names_in_a_record_make_no_new_answer(one, other):
     assert tools_done(used("look_up", one)) == tools_done(used("look_up", other))
 
 

@@ -104,23 +104,23 @@ def test_a_model_that_cannot_be_fetched_is_noted(tmp_path):
     assert output.startswith("ledger (bid, unsure)") and "n-grams worked alone" in output
 
 
-def test_installed_plugins_load_by_entry_point_and_a_broken_one_is_left_out():
+def test_installed_plugins_load_by_entry_point_and_only_one_that_guards_nothing_is_left_out():
     Path("mine-1.dist-info").mkdir()
     Path("mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
-    Path("mine-1.dist-info/entry_points.txt").write_text(
-        "[whoknows]\nmine = mine\ngone = gone\nidle = json\n"
-    )
+    Path("mine-1.dist-info/entry_points.txt").write_text("[whoknows]\nmine = mine\nidle = json\n")
     Path("mine.py").write_text(
         "import whoknows\n@whoknows.hookimpl\ndef whoknows_veto(member):\n    return member != 'boss'\n"
     )
     output = run(f"import whoknows; print(whoknows.Team({MEMBERS}).route([{ASK}]))")
     assert output.startswith("boss (only, sure)")
-    assert "installed plugin gone is left out" in output and "installed plugin idle is left out" in output
+    assert "installed plugin idle is left out" in output
     Path("mine.py").write_text("import whoknows\n@whoknows.hookimpl\ndef whoknows_veto(agent): ...\n")
     opening = (
         f"import whoknows\ntry: whoknows.Team({MEMBERS})\nexcept whoknows.UsageError as error: print(error)"
     )
     assert "mine does not fit" in run(opening)
+    Path("mine.py").write_text("import a_package_that_is_gone\n")
+    assert "mine cannot be imported (ModuleNotFoundError" in run(opening)
 
 
 def test_importing_the_core_loads_no_framework_and_no_model():

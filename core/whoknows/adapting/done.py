@@ -16,6 +16,7 @@ from cachetools import LRUCache
 
 from whoknows.adapting.tasks import text_in
 from whoknows.fold.transcript import read_transcript
+from whoknows.fold.turn import A_NUMBER
 from whoknows.store.forks import lock_held_across_forks
 
 Chat = Sequence[Mapping[str, Any] | None]
@@ -23,15 +24,16 @@ Chat = Sequence[Mapping[str, Any] | None]
 
 _CONVERSATIONS = 4096
 _ANSWER_WORDS = 4
-"""A text of more words than this, names and numbers aside, is prose."""
+"""A text of more words than this, numbers and capitalised words aside, is prose."""
 _SHORT_PROSE = 200
 _LONGEST_RECORD = 20_000
+_DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"\w+(?:[@.'’+-]\w+)*")
 _NAMES_SOMEONE = re.compile(r"name|address|^(?:customer|user|holder|owner)$|(?:^|_)id$", re.IGNORECASE)
 _NO = re.compile(
     r"""^\W*(?:\w+\W+){0,3}(?:no|not|wrong)\b
-      | \b(?:false|invalid|incorrect|unverified|mismatch|failed|pending
-           |denied|declined|refused|rejected|b?locked|expired)\b
+      | \b(?:false|invalid|incorrect|unverified|unsuccessful|unauthori[sz]ed|ineligible|mismatch|failed|failure
+           |pending|denied|declined|refused|rejected|b?locked|expired|cancell?ed|suspended|revoked|banned)\b
       | (?:not|n['’]t|unable\ to)\ (?:\w+\ ){0,3}(?:verif|match|authenticat|authori[sz])""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -40,7 +42,8 @@ _NO = re.compile(
 def tools_done(chat: Chat, start: int = 0, members: Collection[str] = ()) -> frozenset[str]:
     """The tools that have run without failing in `chat`, from the message at `start` on, with their answers.
 
-    The result of a tool that has the name of one of `members` is that member's reply.
+    The result of a tool that has the name of one of `members` is that member's reply. Numbers are left out
+    of the answers, and one more item says whether there were any.
     """
     done = set()
     for index in range(start, len(chat)):
@@ -52,6 +55,8 @@ def tools_done(chat: Chat, start: int = 0, members: Collection[str] = ()) -> fro
         if not _reports_failure(text[:_SHORT_PROSE]):
             for name in _tools_behind(chat, index, message):
                 done.add(_listed(name, _gist(text) if name in members else _answer(text[:_LONGEST_RECORD])))
+            if _DIGIT.search(text):
+                done.add(A_NUMBER)
     return frozenset(done)
 
 
@@ -100,7 +105,7 @@ def _reports_failure(opening: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _answer(result: str) -> str:
-    """What a tool's result says, without the names and numbers that differ from user to user."""
+    """What a tool's result says, without the numbers and addresses that differ from user to user."""
     if result.lstrip().startswith(("{", "[")):
         for parse in (json.loads, ast.literal_eval):  # Some hosts pass on a result's `repr`.
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -120,21 +125,20 @@ def _facts(value: object, key: str = "") -> Iterator[str]:
 
 
 def _wording(text: str) -> str:
-    """The words of a short answer, or else the gist. The first may have a capital without being a name."""
+    """The words of a short answer, or else the gist.
+
+    A capitalised word may be a name, but it counts, since nothing tells "Ada Lovelace" from "High Risk".
+    """
     if len(text) > _SHORT_PROSE:
         return ""
-    words = _WORD.findall(text)
-    if words:
-        words[0] = words[0].lower()
-    common = [word.lower() for word in words if not _is_particular(word)]
-    return _gist(text) if len(common) > _ANSWER_WORDS else " ".join(common)
+    words = [word for word in _WORD.findall(text) if not _is_particular(word)]
+    is_prose = len([word for word in words[1:] if not word.istitle()]) >= _ANSWER_WORDS
+    return _gist(text) if is_prose else " ".join(words).lower()
 
 
 def _is_particular(word: str) -> bool:
-    """Whether it looks like a name, an address or a number. A lone 0 may well mean no."""
-    if word == "0" or _NO.search(word):
-        return False
-    return word.istitle() or "@" in word or any(map(str.isdigit, word))
+    """Whether it is an address or a number. A lone 0 may well mean no."""
+    return word != "0" and ("@" in word or bool(_DIGIT.search(word)))
 
 
 def _gist(prose: str) -> str:

@@ -6,6 +6,7 @@ model writes is compared with the request.
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 from whoknows.fold.names import UNSPACED, fold_case
 
@@ -36,8 +37,8 @@ def text_in(content: object) -> str:
 def task_needs_model(task: str, request: str, earlier: Iterable[str] = (), prompt: str = "") -> bool:
     """Whether the user's `request` would not have done in place of the `task` that a model wrote for it.
 
-    It would not if the task takes any word from the `earlier` messages, takes a name or a number from the
-    model's `prompt`, or keeps a long number or an email address in the request from the member.
+    It would not if the task takes any word from the `earlier` messages, takes a name, a number or a phrase
+    from the model's `prompt`, or keeps a long number or an email address in the request from the member.
     """
     if _private(request) - _private(task):
         return True
@@ -46,13 +47,25 @@ def task_needs_model(task: str, request: str, earlier: Iterable[str] = (), promp
     particular |= {word for word in added if len(word) > 1 and _has_digit(word)}
     if added & particular & _words(prompt):
         return True
+    if any(added.issuperset(pair) for pair in _pairs(task) & _pairs(prompt)):  # such as "cite your sources"
+        return True
     return bool(added) and any(added & _words(text) for text in earlier)
 
 
 def _words(text: str) -> set[str]:
-    """Cut to their stems, but for those with a digit. A script without spaces gives pairs of letters."""
+    return set(_stems(text))
+
+
+def _pairs(text: str) -> set[tuple[str, str]]:
+    """The words that follow each other, with nothing but filler between them."""
+    filler = _words(_FILLER)
+    return set(pairwise(stem for stem in _stems(text) if stem not in filler))
+
+
+def _stems(text: str) -> list[str]:
+    """A word with a digit stays whole. A script without spaces gives pairs of letters."""
     words = (pair or word for pair, word in _WORD.findall(fold_case(text)))
-    return {word if _has_digit(word) else word.removesuffix("s")[:_STEM] for word in words}
+    return [word if _has_digit(word) else word.removesuffix("s")[:_STEM] for word in words]
 
 
 def _private(text: str) -> set[str]:

@@ -11,7 +11,11 @@ from whoknows.fold.transcript import WINDOW, Message, digest
 from whoknows.lazy import lazy
 
 _CODE = re.compile(r"^ *```(?!(?:plain)?text|markdown|json|output)\w+", re.MULTILINE)
+_DIGIT = re.compile(r"\d")
 _TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
+
+A_NUMBER = "a number"
+"""Among the things done: a tool has returned a number, which a rule could turn on."""
 
 
 class Form(IntEnum):
@@ -75,6 +79,11 @@ class Turn:
         if self.system:
             return "the conversation has a system message of its own"
         return "the request has more than text" if self.request and self.request.attachments else None
+
+    @property
+    def has_number(self) -> bool:
+        """Whether anyone has written one in the conversation, or a tool has returned one."""
+        return A_NUMBER in self.conditions.done or any(_DIGIT.search(each.text) for each in self.messages)
 
     @lazy
     def id(self) -> str:

@@ -97,6 +97,8 @@ class Weigher:
             return Doubt(f"the tolerance for {leader} is 0")
         if not self._replica.spending.allows(assessment.charge, tolerance, self.tolerances[FINISH]):
             return Doubt(f"{leader} is only {1 - assessment.risk:.0%} likely", is_risk=True)
+        if (names_threshold(self._told) or names_threshold(turn.conditions.prompt)) and turn.has_number:
+            return Doubt("the team goes by amounts, which only the selector can compare")
         why = self._doubt_from_words(turn, assessment) if turn.form is Form.USER else None
         return Doubt(why) if why else None
 
@@ -110,9 +112,6 @@ class Weigher:
 
     def _doubt_from_words(self, turn: Turn, assessment: Assessment) -> str | None:
         text, leader = self._replica.stripped(Request.of(turn)).whole, assessment.leader
-        has_number = turn.request and any(map(str.isdigit, turn.request.text))
-        if has_number and (names_threshold(self._told) or names_threshold(turn.conditions.prompt)):
-            return "the team goes by amounts, which only the selector can compare"
         if self._may_be_opposite(text, assessment):
             return (
                 f"the request has a word of {assessment.best_described}'s description that is new to {leader}"
