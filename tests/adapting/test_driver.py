@@ -178,7 +178,7 @@ def test_an_amount_that_only_a_tool_has_named_is_left_to_the_model(team, prompt,
     driver, asked = Driver(team), user("Refund my order")
     history = [user("Hi"), *used("look_up", '{"amount": 90}'), asked]
     calls = (Call(messages=[asked], history=history, prompt=prompt, conversation=str(n)) for n in range(60))
-    assert any([driver.run(call, lambda _: Pick("ledger")).makes_up for call in calls]) is is_skipped
+    assert any(driver.run(call, lambda _: Pick("ledger")).makes_up for call in calls) is is_skipped
 
 
 def test_a_tool_that_failed_has_not_been_done():

@@ -16,11 +16,12 @@ from cachetools import LRUCache
 
 from whoknows.adapting.tasks import text_in
 from whoknows.fold.transcript import read_transcript
-from whoknows.fold.turn import A_NUMBER
 from whoknows.store.forks import lock_held_across_forks
 
 Chat = Sequence[Mapping[str, Any] | None]
 """OpenAI-style chat messages, with None for one to skip."""
+A_NUMBER = "a number"
+"""Listed beside the tools if any of them has returned one."""
 
 _CONVERSATIONS = 4096
 _ANSWER_WORDS = 4
@@ -32,8 +33,9 @@ _WORD = re.compile(r"\w+(?:[@.'’+-]\w+)*")
 _NAMES_SOMEONE = re.compile(r"name|address|^(?:customer|user|holder|owner)$|(?:^|_)id$", re.IGNORECASE)
 _NO = re.compile(
     r"""^\W*(?:\w+\W+){0,3}(?:no|not|wrong)\b
-      | \b(?:false|invalid|incorrect|unverified|unsuccessful|unauthori[sz]ed|ineligible|mismatch|failed|failure
-           |pending|denied|declined|refused|rejected|b?locked|expired|cancell?ed|suspended|revoked|banned)\b
+      | \b(?:false|invalid|incorrect|unverified|unsuccessful|unauthori[sz]ed|ineligible|mismatch
+           |failed|failure|pending|denied|declined|refused|rejected|b?locked|expired
+           |cancell?ed|suspended|revoked|banned)\b
       | (?:not|n['’]t|unable\ to)\ (?:\w+\ ){0,3}(?:verif|match|authenticat|authori[sz])""",
     re.IGNORECASE | re.VERBOSE,
 )

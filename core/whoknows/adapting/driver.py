@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from whoknows.adapting.done import Chat, SoFar, members_heard, tools_done
+from whoknows.adapting.done import A_NUMBER, Chat, SoFar, members_heard, tools_done
 from whoknows.adapting.prompts import steady
 from whoknows.adapting.tasks import task_needs_model, text_in
 from whoknows.adapting.teams import harmlessly
@@ -236,11 +236,13 @@ class Driver:
         """A turn that has not begun, and the arguments that begin it."""
         has_task = bool(call.takes_task) and call.is_routing
         task = self._task_for(call) if has_task else None
+        done = self._done_before(call)
         conditions = Conditions(
             prompt=steady(call.prompt),
             model=call.model,
             is_digested=call.is_digested,
-            done=self._done_before(call),
+            done=done - {A_NUMBER},
+            has_number=A_NUMBER in done,
             must_ask=call.must_ask or (self.objection(call) if call.is_routing else ""),
             follows_up=has_task and not self._task and bool(call.earlier),
             needs_model=frozenset({*call.needs_model, *(() if task else call.takes_task)}),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from whoknows.fold.transcript import digest
-from whoknows.fold.turn import A_NUMBER, Conditions
+from whoknows.fold.turn import Conditions
 from whoknows.lazy import lazy
 from whoknows.members import Member
 
@@ -43,12 +43,12 @@ class Wording:
         prompt, model = conditions.prompt.strip(), conditions.model
         if not conditions.is_digested:
             prompt, model = prompt and _digest(prompt), model and digest(model)
-        done = sorted(each for each in conditions.done if each != A_NUMBER)
+        has_progress = conditions.done or conditions.follows_up
         return replace(
             self,
             prompt=prompt,
             model=model,
-            progress=digest(conditions.follows_up, *done) if done or conditions.follows_up else "",
+            progress=digest(conditions.follows_up, *sorted(conditions.done)) if has_progress else "",
             withheld=tuple(sorted(withheld)),
         )
 

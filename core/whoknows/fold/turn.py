@@ -14,9 +14,6 @@ _CODE = re.compile(r"^ *```(?!(?:plain)?text|markdown|json|output)\w+", re.MULTI
 _DIGIT = re.compile(r"\d")
 _TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
 
-A_NUMBER = "a number"
-"""Among the things done: a tool has returned a number, which a rule could turn on."""
-
 
 class Form(IntEnum):
     """What kind of message a turn follows. The numbers are stored."""
@@ -49,6 +46,8 @@ class Conditions:
     """The choices that the host can act on only by calling its model. They never save a call."""
     is_digested: bool = False
     """Whether `prompt` and `model` are a store's digests of them. Only a frozen team takes those."""
+    has_number: bool = False
+    """Whether a tool has returned a number, which a rule such as "over $500" could turn on."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Turn:
     @property
     def has_number(self) -> bool:
         """Whether anyone has written one in the conversation, or a tool has returned one."""
-        return A_NUMBER in self.conditions.done or any(_DIGIT.search(each.text) for each in self.messages)
+        return self.conditions.has_number or any(_DIGIT.search(each.text) for each in self.messages)
 
     @lazy
     def id(self) -> str:
