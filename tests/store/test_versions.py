@@ -8,7 +8,7 @@ import pytest
 
 from whoknows import StoreError, Team
 from whoknows.queue import Queue, Target
-from whoknows.store import migrations, open_database
+from whoknows.store import migrations, open_database, sqlite_file
 from whoknows.store.migrations import VERSIONS
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -58,6 +58,28 @@ def test_the_newest_fixture_has_the_schema_of_a_new_store():
 
     shutil.copy(FIXTURES / f"version{len(VERSIONS)}.db", "old.db")
     assert schema("old.db") == schema("new.db")
+
+
+def test_a_migration_does_not_search_every_decision_for_each_verdict():
+    def steps(count):
+        """Thousands of SQLite's instructions, for a store of version 2 with so many of each."""
+        taken, numbers = [], [{"n": str(number)} for number in range(count)]
+        with closing(sqlite_file.connect(sqlite_file.MEMORY)) as connection:
+            sqlite_file.migrate(connection, "old", to=2)
+            connection.executemany(
+                """INSERT INTO decisions
+                   (team, id, at, turn, conversation, reason, sure, candidates, asked, saved)
+                   VALUES ('support', :n, :n, :n, :n, 'selector', 0, '{}', 1, 0);
+                   INSERT INTO entries VALUES
+                   ('support', :n, 'confirmation', 'ledger', '', :n, :n, :n, 0, :n, NULL, NULL, '')""",
+                numbers,
+            )
+            connection.set_progress_handler(lambda: taken.append(1) or False, 1000)
+            sqlite_file.migrate(connection, "old")
+            assert connection.execute("SELECT count(*) FROM entries WHERE decision = turn").get == count
+        return len(taken)
+
+    assert steps(1000) < 12 * steps(100)
 
 
 def test_a_migration_is_applied_whole_or_not_at_all(store, monkeypatch):
