@@ -85,6 +85,15 @@ def test_a_forgotten_conversation_takes_its_corrections_with_it(make_team, look)
     assert inspection.map("support").rows[1].overall.requests == 0
 
 
+def test_a_forgotten_conversation_that_taught_nothing_leaves_the_lists(make_team, look, store):
+    team, inspection = make_team(at=store, excerpts=True), look(store)
+    for conversation in "ab":
+        route(team, user(SECRET), conversation=conversation)
+    assert inspection.search_decisions("support", "zeppelin").total == 2
+    assert team.forget(conversation="a").evidence == 0
+    assert inspection.search_decisions("support", "zeppelin").total == 1
+
+
 def test_only_the_latest_decisions_keep_their_excerpts(make_team, look, store, monkeypatch):
     monkeypatch.setattr("whoknows.store.journal._EXCERPTS_KEPT", 2)
     team = make_team(at=store, excerpts=True)

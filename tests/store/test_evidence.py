@@ -14,7 +14,7 @@ from whoknows.directory.table import Record
 from whoknows.fold.traces import Entry, Kind
 from whoknows.fold.weights import LIFETIMES, Clock
 from whoknows.store import open_database
-from whoknows.store.evidence import EvidenceStore, Learned
+from whoknows.store.evidence import Erased, EvidenceStore, Learned
 from whoknows.store.rosters import Profile
 
 MEMBERS = {"ledger": "A colleague", "forge": "A colleague"}
@@ -53,6 +53,22 @@ def test_what_one_team_learns_or_forgets_another_knows_without_a_restart(make_te
     [stored] = Team.stored(store)
     with stored:
         assert stored.lines() == pupil.lines()
+
+
+def test_forgetting_a_conversation_that_taught_nothing_makes_no_team_read_the_evidence_again(
+    make_team, monkeypatch
+):
+    team, other, reads, records = make_team(), make_team(), [], EvidenceStore.records
+    teach(team, "ledger")
+    team.route(asking("Refund invoice 99"), conversation="routine")
+    lines = other.lines()
+    monkeypatch.setattr(
+        EvidenceStore, "records", lambda *given: reads.extend(found := records(*given)) or found
+    )
+    assert team.forget(conversation="routine") == Erased(evidence=0, decisions=1)
+    assert (other.lines(), reads) == (lines, [])
+    team.forget(conversation="ledger0")
+    assert "(5 picks)" in other.lines()[0]
 
 
 def test_teams_that_learn_the_same_things_at_once_store_each_once(make_team, store):

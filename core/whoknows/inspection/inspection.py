@@ -47,8 +47,8 @@ T = TypeVar("T")
 _TRAFFIC = 1000  # The recent turns for which a label may stand.
 _PATIENCE = 10  # Seconds, for reading all of a team's evidence.
 _MOVABLE = 500  # Those on which a correction is tried out.
-_VERSION = """SELECT epoch, sequence, (SELECT max(at) FROM decisions WHERE team = t.name) FROM teams t
-    WHERE name = ?"""
+_VERSION = """SELECT epoch, sequence, (SELECT max(at) FROM decisions WHERE team = t.name),
+    (SELECT count(*) FROM decisions WHERE team = t.name) FROM teams t WHERE name = ?"""
 
 
 @dataclass

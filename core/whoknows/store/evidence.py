@@ -150,12 +150,15 @@ class EvidenceStore:
         values = [self._team, *matches.values()]
 
         def work(tx: Transaction) -> Erased:
-            self._new_epoch(tx)
+            tx.lock("SELECT 1 FROM teams WHERE name = ? FOR NO KEY UPDATE", [self._team])
             record_erasure(tx, self._team, conversation, member)
             [(evidence,)] = tx.execute(f"SELECT count(*) FROM entries WHERE {condition}", values)
             [(decisions,)] = tx.execute(f"SELECT count(*) FROM decisions WHERE {condition}", values)
             tx.execute(f"DELETE FROM decisions WHERE {condition}", values)
             self._delete(tx, condition, values)
+            # Most conversations leave no evidence, and are no reason for every process to read it all again.
+            if evidence or [*matches] != ["conversation"]:
+                self._new_epoch(tx)
             if not matches:
                 tx.execute("UPDATE teams SET imported_risks = '[]' WHERE name = ?", [self._team])
             if member is not None:  # Its words may be in the excerpt of a turn that went to anyone.
