@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from whoknows import hookimpl
 from whoknows.queue import Limits, Queue, SourceTurn, Target
 from whoknows_cli import app
-from whoknows_cli.inspector import tasks, teams
+from whoknows_cli.inspector import server, tasks, teams
 
 ORDER = {"queue": "support", "to": "ledger", "task": "Refund invoice 7"}
 STRICT = """
@@ -39,6 +39,13 @@ def test_nothing_but_the_empty_page_is_given_without_the_token(connect):
         assert {client.post(path, headers=headers).status_code for path in paths} == {401}
     assert client.get("/api/tasks").status_code == 401
     assert "default-src 'self'" in client.get("/").headers["Content-Security-Policy"]
+
+
+def test_an_answer_is_not_held_back_for_an_acknowledgement(stack):
+    listener = stack.enter_context(server._listen(0))
+    stack.enter_context(socket.create_connection(listener.getsockname()))
+    accepted = stack.enter_context(listener.accept()[0])
+    assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_another_host_or_origin_is_refused_even_with_the_token(connect):

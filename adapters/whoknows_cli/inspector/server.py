@@ -105,6 +105,9 @@ class Inspector:
 
 def _listen(port: int) -> socket.socket:
     try:
-        return socket.create_server((_LOOPBACK, port))
+        listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:
         raise UsageError(f"Port {port} cannot be used: {error.strerror}. Choose another.") from error
+    # Connections inherit this. Without it, each answer's body waits 40 ms for its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

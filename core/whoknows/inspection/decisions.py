@@ -223,7 +223,9 @@ class Decisions:
         identity, at, member, reason, sure, agreed, doubt, candidates, packed, *rest = row
         conversation, shadow, explained, tokens, seconds, turn, can_teach = rest
         scores, excerpt = json.loads(candidates), Excerpt.unpack(packed) if packed else None
-        explanation = Explanation.unpack(explained) if explained else _from_scores(scores)
+        explanation = excerpt.explanation if excerpt else None
+        if not explanation:
+            explanation = Explanation.unpack(explained) if explained else _from_scores(scores)
         correction = self._outcomes.corrections.get(identity)
         return PastDecision(
             id=identity,
@@ -238,7 +240,7 @@ class Decisions:
             verdict=correction.right if correction else None,
             conversation=conversation,
             shadow=bool(shadow),
-            explanation=(excerpt and excerpt.explanation) or explanation,
+            explanation=explanation,
             tokens=tokens,
             seconds=seconds,
             outcome=self._outcomes.of(identity, turn, member or FINISH),
