@@ -136,3 +136,11 @@ def test_the_encoder_may_be_a_function_in_a_file():
     Path("own.py").write_text("def encode(text):\n    print(text)\n    return [len(text), 1]")
     assert requests(1)[0][0] in replay(LOG, "--encoder", "own.py:encode").stdout
     assert "does not exist" in replay(LOG, "--encoder", "nowhere").stderr
+
+
+def test_each_reply_of_a_long_conversation_is_read_once_for_who_has_been_heard(monkeypatch):
+    read = []
+    monkeypatch.setattr("whoknows.adapting.done._gist", lambda reply: read.append(reply) or "")
+    chat = [each for text, member in requests(40) for each in (user(text), says(member, "Done."))]
+    assert replay(json.dumps(chat).encode(), "--prompt", "Verify first.").exit_code == 0
+    assert len(read) == 39

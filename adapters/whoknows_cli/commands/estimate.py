@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from whoknows import Member, Savings, Team, Translated
-from whoknows.adapting import FINISH, Call, Driver, Pick, task_needs_model, tools_done
+from whoknows.adapting import FINISH, Call, Driver, Pick, members_heard, task_needs_model, tools_done
 from whoknows_cli.logs import Conversation, Log, Rules, Turn
 
 
@@ -93,11 +93,13 @@ def _calls(
     """Each turn, with the call that an adapter would have brought to its driver."""
     names = [member.name for member in conversation.members]
     done, read = frozenset[str](), 0
+    heard, seen = frozenset[str](), 0
     for turn in conversation.turns:
-        history = _first(conversation.history, turn.read)
+        history, messages = _first(conversation.history, turn.read), _first(conversation.messages, turn.seen)
         done, read = done | tools_done(history, read, names), turn.read
+        heard, seen = heard | members_heard(messages, seen, names), turn.seen
         call = Call(
-            messages=_first(conversation.messages, turn.seen),
+            messages=messages,
             conversation=conversation.id,
             candidates=[name for name in names if rules.repeats or name != turn.previous],
             can_finish=turn.can_finish,
@@ -105,6 +107,7 @@ def _calls(
             prompt=prompt,
             history=history,
             done=done,
+            heard=heard,
             needs_model=[FINISH] if turn.needs_answer else [],
             takes_task=[name for name in names if name in given_tasks],
         )

@@ -76,7 +76,9 @@ class Call:
     history: Chat | None = None
     """All that the model reads, with every tool call and result, if `messages` leaves some out."""
     done: Collection[str] | None = None
-    """As `tools_done` gives them, and by default read from the history. A prompt adds who has replied."""
+    """As `tools_done` gives them, and by default read from the history."""
+    heard: Collection[str] | None = None
+    """As `members_heard` gives them, and by default read from the messages. They count under a prompt."""
     must_ask: str = ""
     """Why only the model may decide this turn, if the host knows a reason."""
     needs_model: Collection[str] = ()
@@ -258,11 +260,14 @@ class Driver:
         return Opened(self, call, conditions, task, is_users_task=bool(self._task)), terms
 
     def _done_before(self, call: Call) -> frozenset[str]:
-        done = call.done
+        done, heard = call.done, call.heard
         if done is None:
             done = self._tools_done.of(call.history or call.messages, call.conversation)
         # Only a prompt can say that one member must come before another, as a verifier does.
-        heard = self._members_heard.of(call.messages, call.conversation) if call.prompt.strip() else ()
+        if not call.prompt.strip():
+            return frozenset(done)
+        if heard is None:
+            heard = self._members_heard.of(call.messages, call.conversation)
         return frozenset({*done, *heard})
 
     def objection(self, call: Call) -> str:
