@@ -1,6 +1,7 @@
 """A graph's messages as the chat that a team reads."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -58,9 +59,19 @@ def caller(messages: Sequence[Any], index: int) -> BaseMessage:
 def chat_of(messages: Sequence[Any], author: Author, *, supervised: bool) -> Translated:
     """If `supervised`, only members' use of tools is read."""
 
+    @cache
+    def is_result(index: int) -> bool:
+        return role_of(as_message(messages[index])) == "tool"
+
+    def is_supervisors_call(index: int) -> bool:
+        """Or the result of one. A call may have many, so the way back through them is remembered."""
+        while index and is_result(index):
+            index -= 1
+        source = as_message(messages[index])
+        return bool(getattr(source, "tool_calls", None)) and not author(source)
+
     def read(index: int) -> dict[str, Any] | None:
-        source = caller(messages, index)
-        if supervised and getattr(source, "tool_calls", None) and not author(source):
+        if supervised and is_supervisors_call(index):
             return None
         return translate(message := as_message(messages[index]), author(message))
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from whoknows import Reply, Team, UsageError, hookimpl
+from whoknows import Reply, Team, Translated, UsageError, hookimpl
 from whoknows.adapting import FINISH, Call, Driver, Lead, Pick, Route, task_needs_model, told, tools_done
 from whoknows.adapting.prompts import steady
 
@@ -221,6 +221,16 @@ def test_a_tool_that_said_no_is_not_taken_for_one_that_said_yes(yes, no):
 )
 def test_numbers_prose_and_the_names_in_a_record_make_no_new_answer(one, other):
     assert tools_done(used("look_up", one)) == tools_done(used("look_up", other))
+
+
+def test_each_result_of_a_reply_with_many_calls_is_translated_once(team):
+    calls = [{"id": str(number), "name": "look_up", "args": {}} for number in range(50)]
+    results = [{"role": "tool", "tool_call_id": call["id"], "content": "found"} for call in calls]
+    history = [user("Hello"), {"role": "assistant", "tool_calls": calls}, *results, user("Refund invoice 7")]
+    translated = []
+    view = Translated(history, lambda message: translated.append(message) or message)
+    opened = Driver(team).open(LEAD.call(view, prompt="Look it up first."))
+    assert (opened.conditions.done, len(translated)) == ({"look_up (found)"}, len(history))
 
 
 def test_members_behind_one_tool_are_told_apart_whatever_their_replies():

@@ -9,13 +9,13 @@ import json
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from cachetools import LRUCache
 
 from whoknows.adapting.tasks import text_in
-from whoknows.fold.transcript import read_transcript
+from whoknows.fold.transcript import Translated, read_transcript
 from whoknows.store.forks import lock_held_across_forks
 
 Chat = Sequence[Mapping[str, Any] | None]
@@ -47,7 +47,7 @@ def tools_done(chat: Chat, start: int = 0, members: Collection[str] = ()) -> fro
     The result of a tool that has the name of one of `members` is that member's reply. Numbers are left out
     of the answers, and one more item says whether there were any.
     """
-    done = set()
+    chat, done = read_once(chat), set()
     for index in range(start, len(chat)):
         message = chat[index]
         if not message or message.get("role") not in ("tool", "function") or message.get("is_error") is True:
@@ -70,6 +70,11 @@ def members_heard(chat: Chat, start: int = 0, members: Collection[str] = ()) -> 
         for each in messages
         if each.get("role") == "assistant" and each.get("name") in members and not each.get("tool_calls")
     )
+
+
+def read_once(chat: Chat) -> Chat:
+    """A view that keeps what it has translated. Each result leads back to its call through the others."""
+    return Translated(range(len(chat)), cache(chat.__getitem__))
 
 
 def calls_before(chat: Chat, index: int) -> Sequence[Mapping[str, Any]]:

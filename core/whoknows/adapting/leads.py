@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from whoknows.adapting.done import Chat, call_behind
+from whoknows.adapting.done import Chat, call_behind, read_once
 from whoknows.adapting.driver import Call, Pick
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
@@ -94,6 +94,7 @@ class Lead:
         alone can do: an answer, a tool of its own, or several calls at once. With a reason in `must_ask`,
         no call is made in the model's place, not even to a fallback.
         """
+        history = read_once(history)
         said = (each["role"] for each in reversed(history) if each and each["role"] != "system")
         routes = self.routes.values()
         read: dict[str, Any] = {
