@@ -10,7 +10,7 @@ from .protocol import Conditions, accuracy, calls, play
 from .routers import WhoKnows
 from .tables import print_table, spread
 
-_BEFORE, _AFTER, _SEEDS = 2000, 500, 3
+_BEFORE, _AFTER, _SEEDS = 2000, 500, 10
 
 
 @dataclass(frozen=True, slots=True)
