@@ -7,8 +7,8 @@ from typing import Any, Unpack
 
 from autogen_core.models import ChatCompletionClient, CreateResult
 
-from whoknows import Conditions, Reply, Team, TeamOptions, UsageError
-from whoknows.adapting import Driver, Pick, watching_team
+from whoknows import Reply, Team, TeamOptions, UsageError
+from whoknows.adapting import Driver, Pick, conditions_after, watching_team
 from whoknows_autogen.calls import read_call, result_of, without_repeat
 from whoknows_autogen.internals import Participant, RunningChat, Thread
 from whoknows_autogen.model import reply_of
@@ -60,7 +60,7 @@ def watch(
             return await _follow(driver, sources, chat) if chat else None
         with driver.guard():
             call = await read_call(thread, sources, None, None, [ruled])
-            done = Conditions(done=frozenset(call.done or ()))  # No prompt or model had a say in this pick.
+            done = conditions_after(call.done or ())  # No prompt or model had a say in this pick.
             await asyncio.to_thread(driver.team.teach, call.messages, ruled, conditions=done)
         return str(ruled)
 

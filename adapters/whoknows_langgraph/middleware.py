@@ -76,7 +76,7 @@ class RoutingMiddleware(AgentMiddleware[Any, Any]):
             result: What the agent returned, a snapshot from `get_state`, or the messages of either.
 
         Returns:
-            A list that holds it, or is empty if the request went to no single subagent.
+            A list that holds it, or is empty unless the lead's first step was to call a single subagent.
 
         Raises:
             UsageError: `result` has no messages.

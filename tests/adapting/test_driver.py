@@ -5,7 +5,18 @@ import json
 import pytest
 
 from whoknows import Reply, Team, Translated, UsageError, hookimpl
-from whoknows.adapting import FINISH, Call, Driver, Lead, Pick, Route, task_needs_model, told, tools_done
+from whoknows.adapting import (
+    FINISH,
+    Call,
+    Driver,
+    Lead,
+    Pick,
+    Route,
+    conditions_after,
+    task_needs_model,
+    told,
+    tools_done,
+)
 from whoknows.adapting.prompts import steady
 
 MEMBERS = {"ledger": "Invoices and refunds", "forge": "Python and SQL"}
@@ -203,6 +214,9 @@ def test_a_tool_that_failed_has_not_been_done():
         ('{"estado": "Aprobado"}', '{"estado": "Rechazado"}'),
         ("{'check': {'passed': True}}", "{'check': {'passed': False}}"),
         ('[{"id": 7}]', "[]"),
+        ('[{"status": "active"}]', '[{"status": "ended"}]'),
+        ('{"flags": ["verified"]}', '{"flags": ["evicted"]}'),
+        ('{"lease": {"on": true}, "ban": {"on": false}}', '{"lease": {"on": false}, "ban": {"on": true}}'),
         (json.dumps({"log": "x " * 200, "valid": True}), json.dumps({"log": "x " * 200, "valid": False})),
     ],
 )
@@ -214,13 +228,15 @@ def test_a_tool_that_said_no_is_not_taken_for_one_that_said_yes(yes, no):
     ("one", "other"),
     [
         ("Verified customer 1042.", "Verified customer 7."),
+        ('{"A12": {"paid": true}}', '{"B7": {"paid": true}, "B8": {"paid": true}}'),
         ("Code sent to ada@example.com", "Code sent to bram@example.org"),
         ('{"verified": true, "name": "Ada", "id": "c-1"}', '{"name": "Bram", "id": "c-9", "verified": true}'),
         ("Your two blue kettles left the warehouse today.", "The red toaster will arrive in a week."),
     ],
 )
 def test_numbers_prose_and_the_names_in_a_record_make_no_new_answer(one, other):
-    assert tools_done(used("look_up", one)) == tools_done(used("look_up", other))
+    first, second = (conditions_after(tools_done(used("look_up", each))) for each in (one, other))
+    assert first.done == second.done
 
 
 def test_each_result_of_a_reply_with_many_calls_is_translated_once(team):

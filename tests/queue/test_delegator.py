@@ -10,9 +10,9 @@ from itertools import count
 
 import pytest
 
-from chat import Script, warm
+from chat import Script, owner, requests, user, warm
 from stores import eventually
-from whoknows import Member, Team, UsageError, hookimpl
+from whoknows import Conditions, Member, Team, UsageError, hookimpl
 from whoknows.delegation import Arguments, Delegator
 from whoknows.queue import SourceTurn
 
@@ -48,6 +48,18 @@ def test_two_names_or_an_unknown_one_get_the_valid_names_and_no_guess(make_deleg
     answer = delegator.ask("Refund 7", coworker=name, turn=turn)
     assert (answer.receipt.reason, delegator.queue.tasks()) == ("no_target", [])
     assert "one of: ledger, forge, quill." in answer.text
+
+
+@pytest.mark.parametrize("has_number", [False, True])
+def test_an_amount_that_a_tool_returned_leaves_the_choice_to_the_selector(make_delegator, turn, has_number):
+    team, rule = Team(MEMBERS, selector=owner), "Refunds over $500 go to boss."
+    for text, _ in requests(144):
+        team.route([user(text)], conditions=Conditions(prompt=rule))
+    selector, conditions = Script(owner), Conditions(prompt=rule, has_number=has_number)
+    make_delegator(team=team).submit(
+        "Refund the upgrade", turn=turn, selector=selector, conditions=conditions
+    )
+    assert bool(selector.prompts) is has_number
 
 
 def test_delegating_to_oneself_fails_and_the_options_leave_the_caller_out(make_delegator, turn):

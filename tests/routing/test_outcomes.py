@@ -214,13 +214,15 @@ def test_a_team_that_goes_by_amounts_leaves_them_to_the_selector(make):
         )
 
 
-@pytest.mark.parametrize("earlier", ["My order came to $900.", "My order came to a lot."])
+@pytest.mark.parametrize(
+    "earlier", ["My order came to $900.", "It came to nine hundred.", "It came to a lot."]
+)
 def test_an_amount_counts_wherever_it_stands_in_the_conversation(make, earlier):
     team = make(instructions="Refunds over $500 go to boss.", selector=owner)
     for number, (text, _) in enumerate(requests(144)):
         team.route([user("Hello"), says("boss", "Go on."), user(text)], conversation=str(number))
     begun = team.begin([user(earlier), says("boss", "Go on."), user("Refund the upgrade")])
-    assert ("goes by amounts" in str(getattr(begun, "alone", begun))) is ("$" in earlier)
+    assert ("goes by amounts" in str(getattr(begun, "alone", begun))) is ("a lot" not in earlier)
 
 
 def test_the_end_of_a_long_request_is_heard(make):

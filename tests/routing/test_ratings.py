@@ -45,6 +45,21 @@ def test_a_member_whose_tolerance_is_0_is_never_tried(make):
     assert "boss" not in firsts
 
 
+def test_ratings_take_no_work_from_a_member_whose_tolerance_is_0(make):
+    members = [
+        Member(name, text, tolerance=0 if name == "ledger" else None) for name, text in MEMBERS.items()
+    ]
+    assert set(play(warm(make(members), 72), ["quill"], 3)) == {"ledger"}
+
+
+def test_ratings_do_not_overrule_a_pick_that_may_go_by_an_amount(make):
+    team = warm(make(instructions="Refunds over $500 go to boss."), 72)
+    for text in TWICE * 3:
+        team.rate(team.route([user(text)], conversation=next(conversations), selector=owner), 0)
+    assert team.route([user(TWICE[0])], selector=owner).member != "ledger"
+    assert {team.route([user(f"{text} It was $90.")], selector=owner).member for text in TWICE} == {"ledger"}
+
+
 def test_one_conversation_cannot_move_a_subject_and_the_selector_hears_nothing_of_ratings(make):
     team, selector = warm(make(tolerance=0.001), 72), Script(owner)
     for text in TWICE * 3:

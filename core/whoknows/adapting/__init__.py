@@ -8,7 +8,7 @@ tools. `whoknows.steps` lets an adapter write its sync and async forms once.
 
 from whoknows.adapting.briefings import Briefings
 from whoknows.adapting.checks import check_options, checked_agents, id_to_rate, next_speaker
-from whoknows.adapting.done import members_heard, tools_done
+from whoknows.adapting.done import conditions_after, members_heard, tools_done
 from whoknows.adapting.driver import DECISION_KEY, Call, Driver, Opened, Outcome, Pick, TaskWriter, When
 from whoknows.adapting.handoffs import BARRED, call_after_handoffs, handed_to, tool_use
 from whoknows.adapting.internals import Internals
@@ -42,6 +42,7 @@ __all__ = [
     "can_veto",
     "check_options",
     "checked_agents",
+    "conditions_after",
     "defers",
     "fold_case",
     "handed_to",

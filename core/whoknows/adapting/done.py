@@ -15,12 +15,14 @@ from typing import Any
 from cachetools import LRUCache
 
 from whoknows.adapting.tasks import text_in
+from whoknows.fold.amounts import has_number
 from whoknows.fold.transcript import Translated, read_transcript
+from whoknows.fold.turn import Conditions
 from whoknows.store.forks import lock_held_across_forks
 
 Chat = Sequence[Mapping[str, Any] | None]
 """OpenAI-style chat messages, with None for one to skip."""
-A_NUMBER = "a number"
+_A_NUMBER = "a number"
 """Listed beside the tools if any of them has returned one."""
 
 _CONVERSATIONS = 4096
@@ -28,7 +30,6 @@ _ANSWER_WORDS = 4
 """A text of more words than this, numbers and capitalised words aside, is prose."""
 _SHORT_PROSE = 200
 _LONGEST_RECORD = 20_000
-_DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"\w+(?:[@.'’+-]\w+)*")
 _NAMES_SOMEONE = re.compile(r"name|address|^(?:customer|user|holder|owner)$|(?:^|_)id$", re.IGNORECASE)
 _NO = re.compile(
@@ -57,9 +58,14 @@ def tools_done(chat: Chat, start: int = 0, members: Collection[str] = ()) -> fro
         if not _reports_failure(text[:_SHORT_PROSE]):
             for name in _tools_behind(chat, index, message):
                 done.add(_listed(name, _gist(text) if name in members else _answer(text[:_LONGEST_RECORD])))
-            if _DIGIT.search(text):
-                done.add(A_NUMBER)
+            if has_number(text[:_LONGEST_RECORD]):
+                done.add(_A_NUMBER)
     return frozenset(done)
+
+
+def conditions_after(done: Collection[str]) -> Conditions:
+    """Those that come of what `tools_done` has found."""
+    return Conditions(done=frozenset(done) - {_A_NUMBER}, has_number=_A_NUMBER in done)
 
 
 def members_heard(chat: Chat, start: int = 0, members: Collection[str] = ()) -> frozenset[str]:
@@ -116,19 +122,25 @@ def _answer(result: str) -> str:
     if result.lstrip().startswith(("{", "[")):
         for parse in (json.loads, ast.literal_eval):  # Some hosts pass on a result's `repr`.
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                return ", ".join(sorted(_facts(parse(result.strip()))))
+                return ", ".join(sorted({*_facts(parse(result.strip()))}))
     return _wording(result)
 
 
-def _facts(value: object, key: str = "") -> Iterator[str]:
-    """A record's flags and short texts. A list counts only as empty or not."""
-    if isinstance(value, Mapping):
-        for inner_key, inner in value.items():
-            yield from _facts(inner, str(inner_key))
-    elif isinstance(value, bool) or not value:
-        yield f"{key}: {str(value).lower()}"
-    elif isinstance(value, str) and not _NAMES_SOMEONE.search(key) and (wording := _wording(value)):
-        yield f"{key}: {wording}"
+def _facts(value: object, keys: tuple[str, ...] = ()) -> Iterator[str]:
+    """A record's flags and short texts, each under the keys that lead to it."""
+    path = ".".join(key for key in keys if not _is_particular(key))
+    if isinstance(value, bool) or not value:
+        yield f"{path}: {str(value).lower()}"
+    elif isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _facts(inner, (*keys, str(key)))
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from _facts(inner, keys)
+    elif isinstance(value, str):
+        names_someone = keys and _NAMES_SOMEONE.search(keys[-1])
+        if not names_someone and (wording := _wording(value)):
+            yield f"{path}: {wording}"
 
 
 def _wording(text: str) -> str:
@@ -145,7 +157,7 @@ def _wording(text: str) -> str:
 
 def _is_particular(word: str) -> bool:
     """Whether it is an address or a number. A lone 0 may well mean no."""
-    return word != "0" and ("@" in word or bool(_DIGIT.search(word)))
+    return word != "0" and ("@" in word or any(map(str.isdigit, word)))
 
 
 def _gist(prose: str) -> str:

@@ -24,7 +24,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from whoknows.adapting.done import A_NUMBER, Chat, SoFar, members_heard, tools_done
+from whoknows.adapting.done import Chat, SoFar, conditions_after, members_heard, tools_done
 from whoknows.adapting.prompts import steady
 from whoknows.adapting.tasks import task_needs_model, text_in
 from whoknows.adapting.teams import harmlessly
@@ -79,6 +79,8 @@ class Call:
     """As `tools_done` gives them, and by default read from the history."""
     heard: Collection[str] | None = None
     """As `members_heard` gives them, and by default read from the messages. They count under a prompt."""
+    has_number: bool = False
+    """As in `Conditions`, if `done` does not show it."""
     must_ask: str = ""
     """Why only the model may decide this turn, if the host knows a reason."""
     needs_model: Collection[str] = ()
@@ -238,13 +240,13 @@ class Driver:
         """A turn that has not begun, and the arguments that begin it."""
         has_task = bool(call.takes_task) and call.is_routing
         task = self._task_for(call) if has_task else None
-        done = self._done_before(call)
+        after = conditions_after(self._done_before(call))
         conditions = Conditions(
             prompt=steady(call.prompt),
             model=call.model,
             is_digested=call.is_digested,
-            done=done - {A_NUMBER},
-            has_number=A_NUMBER in done,
+            done=after.done,
+            has_number=after.has_number or call.has_number,
             must_ask=call.must_ask or (self.objection(call) if call.is_routing else ""),
             follows_up=has_task and not self._task and bool(call.earlier),
             needs_model=frozenset({*call.needs_model, *(() if task else call.takes_task)}),

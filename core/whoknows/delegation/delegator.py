@@ -306,6 +306,7 @@ class Delegator:
             prompt=conditions.prompt,
             model=conditions.model,
             done=conditions.done,
+            has_number=conditions.has_number,
             must_ask=conditions.must_ask,
         )
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
+from whoknows.fold.amounts import has_number
 from whoknows.fold.names import fold_case, mentions, resolve
 from whoknows.fold.prose import read_naming, read_prose
 from whoknows.fold.transcript import WINDOW, Message, digest
 from whoknows.lazy import lazy
 
 _CODE = re.compile(r"^ *```(?!(?:plain)?text|markdown|json|output)\w+", re.MULTILINE)
-_DIGIT = re.compile(r"\d")
 _TRANSFER = re.compile(r"(?:transfer|hand_?off)_(?:back_)?to_(.+)")
 
 
@@ -69,6 +69,8 @@ class Turn:
     answers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The selector's reply to each prompt that `whoknows_ask` has returned in this conversation."""
     conditions: Conditions = field(default_factory=Conditions, repr=False)
+    goes_by_amounts: bool = field(default=False, repr=False)
+    """Whether the selector is told of a threshold, such as "over $500"."""
 
     @property
     def caveat(self) -> str | None:
@@ -77,12 +79,14 @@ class Turn:
             return self.conditions.must_ask
         if self.system:
             return "the conversation has a system message of its own"
+        if self.goes_by_amounts and self._has_number:
+            return "the team goes by amounts, which only the selector can compare"
         return "the request has more than text" if self.request and self.request.attachments else None
 
-    @property
-    def has_number(self) -> bool:
+    @lazy
+    def _has_number(self) -> bool:
         """Whether anyone has written one in the conversation, or a tool has returned one."""
-        return self.conditions.has_number or any(_DIGIT.search(each.text) for each in self.messages)
+        return self.conditions.has_number or any(has_number(each.text) for each in self.messages)
 
     @lazy
     def id(self) -> str:

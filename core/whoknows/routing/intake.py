@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from whoknows.directory.decision import Decision
 from whoknows.errors import UsageError
+from whoknows.fold.amounts import names_threshold
 from whoknows.fold.transcript import opening, read_system, read_transcript
 from whoknows.fold.turn import Conditions, Turn
 from whoknows.members import check_on_team
@@ -35,6 +36,9 @@ class Intake:
         self._router, self._names, self._warm_up = router, names, warm_up
         self._timeout, self._shadow, self.ignores_system = timeout, shadow, ignore_system
         self._inquiries = Inquiries(router.team, router.plugins, timeout)
+        profile = router.replica.profile
+        told = "\n".join([profile.instructions, *(each.description for each in profile.members)])
+        self._goes_by_amounts = names_threshold(told)
 
     def read(
         self,
@@ -48,6 +52,7 @@ class Intake:
                 "Pass a list of messages, such as [{'role': 'user', 'content': 'Refund invoice 7'}]."
             )
         identity, is_identified = opening(messages) if conversation is None else (str(conversation), True)
+        conditions = conditions or Conditions()
         turn = Turn(
             identity,
             self._names,
@@ -55,7 +60,8 @@ class Intake:
             is_identified,
             system="" if self.ignores_system else read_system(messages),
             whole=whole,
-            conditions=conditions or Conditions(),
+            conditions=conditions,
+            goes_by_amounts=self._goes_by_amounts or names_threshold(conditions.prompt),
         )
         return self._inquiries.recall(turn)
 

@@ -157,8 +157,8 @@ class Router:
     def expert(self, turn: Turn) -> str | None:
         self.replica.refresh()
         assessment = self.replica.assess(Request.of(turn), turn.members)
-        is_unsure = self.replica.is_paused or assessment.is_suspect or self._weigher.doubt(turn, assessment)
-        if is_unsure:
+        is_barred = self.replica.is_paused or turn.caveat
+        if is_barred or assessment.is_suspect or self._weigher.doubt(turn, assessment):
             return None
         return self._stand_in(turn, assessment, assessment.leader, turn.members) or assessment.leader
 
@@ -210,8 +210,9 @@ class Router:
     def _stand_in(
         self, turn: Turn, assessment: Assessment, member: str, choices: Sequence[str]
     ) -> str | None:
+        """Ratings take no work to or from a member with no tolerance, who is the selector's to choose."""
         with self.replica.directory() as directory:
-            if not directory.ratings:
+            if not directory.ratings or not self._weigher.tolerances[member]:
                 return None
             barred = {member, FINISH, *turn.conditions.needs_model}
             others = [name for name in choices if name not in barred and self._weigher.tolerances[name]]

@@ -17,7 +17,7 @@ from whoknows.routing.declines import Suspicion, suspect_decline
 from whoknows.routing.order import Situation, exclusions
 from whoknows.routing.parts import hidden_part, unanswered
 from whoknows.routing.replica import Replica
-from whoknows.routing.words import names_threshold, stem, telling_words
+from whoknows.routing.words import stem, telling_words
 
 _NEARLY_THE_SAME = 0.5  # a similarity. Further off, the risk already allows for a difference.
 
@@ -56,7 +56,6 @@ class Weigher:
         self._replica, self._plugins, self._shadow = replica, plugins, shadow
         profile = replica.profile
         self._members, self._telling = profile.members, telling_words(profile.members)
-        self._told = "\n".join([profile.instructions, *(each.description for each in self._members)])
         of_team = profile.tolerance or 0
         self.tolerances: Mapping[str, float] = {FINISH: of_team} | {
             each.name: of_team if each.tolerance is None else each.tolerance for each in self._members
@@ -97,8 +96,6 @@ class Weigher:
             return Doubt(f"the tolerance for {leader} is 0")
         if not self._replica.spending.allows(assessment.charge, tolerance, self.tolerances[FINISH]):
             return Doubt(f"{leader} is only {1 - assessment.risk:.0%} likely", is_risk=True)
-        if (names_threshold(self._told) or names_threshold(turn.conditions.prompt)) and turn.has_number:
-            return Doubt("the team goes by amounts, which only the selector can compare")
         why = self._doubt_from_words(turn, assessment) if turn.form is Form.USER else None
         return Doubt(why) if why else None
 

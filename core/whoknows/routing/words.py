@@ -1,25 +1,11 @@
-"""What the words of a user's request say that its features cannot. Each only raises a doubt."""
+"""What the words of a user's request say that its features cannot. That only raises a doubt."""
 
-import re
 from collections import Counter
 from functools import lru_cache
 
 from whoknows.directory.priors import own_texts
 from whoknows.fold.prose import words_of
 from whoknows.members import Member
-
-_THRESHOLD = re.compile(
-    r"""(?: [$€£¥<>≤≥]=?\ ?\d | \d\ ?(?:[$€£¥]|usd|eur|dollar|euro|or\ (?:more|less|above|below))
-          | \b(?:over|above|under|below|than|exceed\w*|at\ (?:least|most)|up\ to|beyond)\ \d[\d,.]*+
-            (?!\ (?:words|sentences|characters|tokens|lines|paragraphs|years\ of)) )""",
-    re.IGNORECASE | re.VERBOSE,
-)
-
-
-@lru_cache(maxsize=256)
-def names_threshold(told: str) -> bool:
-    """Features hold no numbers, so no evidence can tell on which side of a threshold a request lies."""
-    return bool(_THRESHOLD.search(told))
 
 
 def stem(word: str) -> str:
