@@ -23,6 +23,7 @@ def names_threshold(rules: str) -> bool:
     return bool(_THRESHOLD.search(rules))
 
 
+@lru_cache(maxsize=1024)
 def has_number(text: str) -> bool:
     """In digits, or in English words."""
     return bool(_NUMBER.search(text))
