@@ -111,6 +111,15 @@ def test_picks_hold_only_under_their_conditions(make, changed):
     assert sum(each.sure for each in decisions) > 55
 
 
+def test_a_team_that_works_under_many_prompts_grows_sure_under_each(make):
+    team, decisions = make(selector=owner), []
+    for number, (text, member) in enumerate(requests(12) * 72):
+        conditions = Conditions(f"Rules of plan {number % 11}.")
+        decisions.append(team.route([user(text)], conversation=str(number), conditions=conditions))
+        assert decisions[-1].member == member
+    assert sum(each.sure for each in decisions[-100:]) > 90
+
+
 def test_taught_picks_count_for_the_first_model_that_is_named_and_for_no_prompt(make):
     team, chat = warm(make()), [user(REFUNDS[0])]
     assert team.route(chat, conditions=Conditions(model="first")).sure

@@ -161,14 +161,14 @@ class Index:
                 return gram(words.T)
             return _sharpen(gram(self._meaning[rows])) + gram((words * self._facts["lexical"][rows]).T)
 
-        rows = _nearest(similarity, weight, most)
+        rows = nearest_rows(similarity, weight, most)
         return _regress(similarity, rows if also is None else np.union1d(rows, [also]), weight, kernel)
 
     def near_context(self, features: Features, weight: Vector) -> Neighbours:
         """The rows whose requests came after like messages."""
         scale = self.facts["context_scale"]
         similarity = self._products(self._context, features.context) * scale
-        rows = _nearest(similarity, weight, _NEIGHBOURS)
+        rows = nearest_rows(similarity, weight, _NEIGHBOURS)
         return _regress(similarity, rows, weight, lambda at: gram((self._context[:, at] * scale[at]).T))
 
     def have(self, buckets: Rows, signs: Rows) -> NDArray[np.bool_]:
@@ -187,7 +187,8 @@ class Index:
         return np.asarray(np.einsum("b,br->r", vector[filled], buckets[filled, : self._size]))
 
 
-def _nearest(similarity: Vector, weight: Vector, most: int) -> Rows:
+def nearest_rows(similarity: Vector, weight: Vector, most: int) -> Rows:
+    """The `most` nearest of the rows that have a weight, in no order."""
     rows = np.flatnonzero(weight > 0)
     return rows[np.argpartition(similarity[rows], -most)[-most:]] if len(rows) > most else rows
 

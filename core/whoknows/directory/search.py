@@ -6,7 +6,7 @@ import numpy as np
 
 from whoknows.directory.assessment import PARAPHRASE
 from whoknows.directory.features import Features
-from whoknows.directory.index import Source
+from whoknows.directory.index import Source, nearest_rows
 from whoknows.directory.priors import NOBODY
 from whoknows.directory.table import Table
 from whoknows.directory.validity import Mask
@@ -14,6 +14,9 @@ from whoknows.directory.wording import Wording
 from whoknows.fold.turn import Form
 
 _OUTDATED = 0.1  # the share of its weight that an outdated row keeps, so that one new pick outweighs several
+# Only the nearest of those have a say. A team that works under many conditions has far more of them than of
+# rows that hold, and they would keep it unsure for good.
+_MOST_OUTDATED = 12
 _FAMILIAR = 0.25  # of the vote. A request on a subject that nobody has gives some member nearly as much.
 
 
@@ -37,6 +40,9 @@ class Search:
         is_eligible = np.bincount(facts["member"][self.descriptions], minlength=len(index.members)) > 0
         objects = facts["is_outcome"] & ~validity.is_outdated & is_eligible[facts["member"]]
         say = np.where(objects, np.abs(self.weight), self.weight)
+        is_left_out = validity.is_outdated.copy()
+        is_left_out[nearest_rows(self.similarity, say * validity.is_outdated, _MOST_OUTDATED)] = False
+        say[is_left_out] = 0
         exception = max(table.priors[NOBODY], key=self.similarity.__getitem__)
         self.near = index.near_request(features, self.similarity, say, also=exception)
         self.in_favour = self.near.only(self.weight[self.near.rows] > 0)
