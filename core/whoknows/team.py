@@ -383,6 +383,7 @@ class Team:
         """Delete the evidence about a member, from a conversation, or with neither, all of this team's.
 
         A conversation's excerpts go with it. Forgetting a member deletes all of the team's excerpts.
+        Delegated tasks belong to a queue: `whoknows forget` and `Inspection.forget_tasks` erase those.
 
         Returns:
             The numbers of pieces of `evidence` and of `decisions` that were deleted.

@@ -13,6 +13,7 @@ from inspector.scenes import HANDOFF, route
 from stores import another_address, eventually
 from whoknows import UsageError
 from whoknows.inspection import Inspection
+from whoknows.queue import SourceTurn
 from whoknows_cli import app
 
 SURE = "Refund my order"
@@ -191,6 +192,26 @@ def test_forget_reaches_a_conversation_with_no_id_by_one_of_its_decisions(make_t
     assert status == 0 and re.fullmatch(r"support: .* 1 decision\.\nsales: .* 2 decisions\.\n", output)
     assert [each.id for team in ("sales", "support") for each in inspection.decisions(team, 9)] == [kept.id]
     assert tally(make_team(name="sales", at=store), "quill") == NOTHING
+
+
+@pytest.mark.parametrize("by", ["--conversation", "--decision"])
+def test_forget_erases_a_conversations_tasks_once_they_have_ended(make_team, make_queue, store, by):
+    decision = route(make_team(at=store), user("A zeppelin"), pick="quill", conversation="chat-7")
+    make_team(name="sales", at=store).route([user("A submarine")], selector=lambda _: "forge")
+    queue = make_queue(at=store).start()
+    done, held, kept = (
+        queue.delegate(target, "Book the hangar", turn=SourceTurn("boss", thread)).task_id
+        for thread, target in (("chat-7", "ledger"), ("chat-7", "lawyer"), ("chat-8", "ledger"))
+    )
+    queue.wait(done)
+    forget = "forget", by, decision.id if by == "--decision" else "chat-7"
+    assert run(store, *forget, "--name", "sales")[0] == 1
+    status, output = run(store, *forget)
+    assert (status, held[:12] in output, len(queue.tasks())) == (1, True, 3)
+    queue.cancel(held)
+    erased = "Erased 2 delegated tasks.\nsupport: erased 1 piece of evidence and 1 decision.\n"
+    assert run(store, *forget) == (0, erased)
+    assert [task.task_id for task in queue.tasks()] == [kept]
 
 
 def test_a_turn_that_is_the_selectors_alone_is_not_offered_and_says_why(make_team, inspection, store):

@@ -73,11 +73,12 @@ def forget(
     name: Name = None,
     store: Store = None,
 ) -> None:
-    """Erase a conversation, a member's evidence, ratings or a whole team. This cannot be undone."""
+    """Erase a conversation and its tasks, a member's evidence, ratings or a whole team, for good."""
     given = {"conversation": conversation, "member": member}
     what: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     with _opened(store, name) as (inspection, teams):
         erasures: Iterable[tuple[str, Erased]]
+        tasks = 0
         if ratings:
             if not name or conversation is not None or decision is not None or everything:
                 raise UsageError("--ratings needs --name, and can be narrowed only by --member.")
@@ -87,11 +88,16 @@ def forget(
                 "Say what to forget: --conversation, --decision, --member, "
                 "or --ratings or --everything with --name."
             )
-        elif decision is None:
-            erasures = ((team, _forget(team, store, what)) for team in teams)
-        else:
+        elif decision is not None:
+            tasks = inspection.forget_tasks(decision_id=decision, name=name)
             erasures = inspection.forget_conversation_of(decision, teams).items()
-        is_known = everything
+        else:
+            if conversation is not None and member is None:
+                tasks = inspection.forget_tasks(conversation=conversation, name=name)
+            erasures = ((team, _forget(team, store, what)) for team in teams)
+        if tasks:
+            typer.echo(f"Erased {tasks:,} delegated {'task' if tasks == 1 else 'tasks'}.")
+        is_known = everything or tasks > 0
         for team, erased in erasures:
             if erased.evidence or erased.decisions or everything:
                 is_known = True

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from whoknows.errors import UsageError
 from whoknows.fold.names import FINISH
+from whoknows.fold.transcript import digest
 from whoknows.fold.turn import Conditions
 from whoknows.inspection.corrections import Effect, compare
 from whoknows.inspection.decisions import Decisions, Origin, PastDecision, Summary
@@ -276,18 +277,30 @@ class Inspection:
         Raises:
             UsageError: None of them has that decision.
         """
-        query = "SELECT conversation FROM decisions WHERE team = ? AND id = ?"
-        for owner in teams:
-            for (conversation,) in self._database.read(query, [owner, decision_id]):
-                # The decision goes last, so that a call which fails halfway can be made again.
-                in_order = [*(team for team in teams if team != owner), owner]
-                return {
-                    team: EvidenceStore(self._database, team, "").forget(None, conversation)
-                    for team in in_order
-                }
-        raise UsageError(
-            f"Nothing was erased: there is no decision {decision_id!r:.80}. A team keeps its latest 10,000."
-        )
+        owner, conversation = self._conversation_of(decision_id, teams)
+        # The decision goes last, so that a call which fails halfway can be made again.
+        in_order = [*(team for team in teams if team != owner), owner]
+        return {team: EvidenceStore(self._database, team, "").forget(None, conversation) for team in in_order}
+
+    def forget_tasks(
+        self, *, conversation: str | None = None, decision_id: str | None = None, name: str | None = None
+    ) -> int:
+        """Erase the tasks that were delegated in a conversation, with their results, and say how many.
+
+        Args:
+            conversation: Its id, which is its tasks' `thread`.
+            decision_id: In place of that, the id of a decision that was made in it.
+            name: Only the queue with this name, and only its team's decisions. By default, all in the store.
+
+        Raises:
+            UsageError: There is no such decision, or one of the tasks has not ended. Nothing is erased.
+        """
+        if (conversation is None) == (decision_id is None):
+            raise UsageError("Pass either a conversation or a decision_id.")
+        if decision_id is None:
+            return self._tasks.erase(digest(conversation), name)
+        _, key = self._conversation_of(decision_id, self.teams() if name is None else [name])
+        return self._tasks.erase(key, name)
 
     def pause(self, team: str | None = None) -> None:
         """Have a team follow its own router in every process. With none, all do, even those made later."""
@@ -342,6 +355,16 @@ class Inspection:
     def close(self) -> None:
         """Release the store."""
         self._database.close()
+
+    def _conversation_of(self, decision_id: str, teams: Sequence[str]) -> tuple[str, str]:
+        """The team that made a decision, and the digest of its conversation's id."""
+        query = "SELECT conversation FROM decisions WHERE team = ? AND id = ?"
+        for team in teams:
+            for (conversation,) in self._database.read(query, [team, decision_id]):
+                return team, conversation
+        raise UsageError(
+            f"Nothing was erased: there is no decision {decision_id!r:.80}. A team keeps its latest 10,000."
+        )
 
     def _version(self, team: str) -> tuple[object, ...]:
         """Changes with the team's evidence, in its first two parts, and with its decisions."""

@@ -1,17 +1,23 @@
-"""Searches all the tasks in a store. It only reads, and never looks at a task's text."""
+"""Searches all the tasks in a store, and erases a conversation's. It never looks at a task's text."""
 
 import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from whoknows.errors import UsageError
+from whoknows.fold.transcript import digest
 from whoknows.inspection.listing import Listing
 from whoknows.lazy import lazy
 from whoknows.queue import rows
 from whoknows.queue.states import UNNAMED, UNSCREENED, Delegation, Status, TaskReason
+from whoknows.store.backend import Transaction
 from whoknows.store.database import Database
 
 _SELECT = f"SELECT {', '.join(rows.COLUMNS)} FROM delegations"
+# A task that was cancelled keeps its slot until its target has stopped.
+_OF_THREAD = """SELECT task_id, status IN ('completed', 'failed') AND slot IS NULL FROM delegations
+    WHERE thread = ? AND scope = coalesce(?, scope) FOR UPDATE"""
 _SEPARATORS = re.compile("[\0,:→]")  # A row may be pasted whole.
 _MOST_WORDS = 12
 _QUIET = 5  # Seconds. A living worker looks for work once a second.
@@ -93,6 +99,23 @@ class Tasks:
             return False
         query = f"SELECT 1 FROM delegations WHERE task_id = ? AND {self._unattended()}"
         return bool(self._database.read(query, [task.task_id]))
+
+    def erase(self, conversation: str, queue: str | None) -> int:
+        """`conversation` is the digest of a thread's id, which is all that a decision keeps of it."""
+        threads = self._database.read("SELECT DISTINCT thread FROM delegations")
+        matches = [[thread, queue] for (thread,) in threads if digest(thread) == conversation]
+
+        def work(tx: Transaction) -> int:
+            tasks = [task for values in matches for task in tx.execute(_OF_THREAD, values)]
+            if under_way := [task_id[:12] for task_id, has_ended in tasks if not has_ended]:
+                raise UsageError(
+                    f"Nothing was erased: the conversation has tasks under way, {under_way[:20]}. "
+                    "Cancel them or let them end, and then try again."
+                )
+            tx.execute_many("DELETE FROM delegations WHERE task_id = ?", [task[:1] for task in tasks])
+            return len(tasks)
+
+        return self._database.write(work, erases=True) if matches else 0
 
     @lazy
     def _skew(self) -> float:
