@@ -80,6 +80,7 @@ class TaskTool(DelegationTool):
         answer = super()._ask(call, given, teach=False, conditions=self._conditions, **details)
         if answer.member and _is_done(answer):
             self._noted.note(answer.member, given)
+            self._noted.result = answer.text
         self._noted.has_delegated = True
         self._noted.left_choice_open |= bool(answer.decision_id)
         return answer
@@ -173,7 +174,7 @@ class Manager(Agent):
 
         kept = [each for each in tools if not isinstance(each, DelegateWorkTool | AskQuestionTool)]
         finished = self._manage(task, context, [*kept, tool])
-        return replace(finished, decision=opened.learn(tool._noted.pick()).decision)
+        return replace(finished, decision=opened.learn(tool._noted.pick(str(finished.result))).decision)
 
     def _ask_briefly(self, opened: Opened, task: Task) -> Outcome | None:
         """Ask only who should take the task. None if that would leave out something that the manager does."""

@@ -28,6 +28,8 @@ class Run:
     """Those who did any of its work."""
     texts: list[str] = field(default_factory=list)
     """The task and context that each was given."""
+    result: str = ""
+    """What the last of them replied."""
     has_delegated: bool = False
     """Whether the manager tried to, even if nobody did the work."""
     left_choice_open: bool = False
@@ -37,14 +39,14 @@ class Run:
         self.members.add(member)
         self.texts.append(f"{given.task}\n{given.context or ''}")
 
-    def pick(self) -> Pick:
-        """An assignment can stand in only for a manager that turns to one coworker."""
+    def pick(self, answer: str) -> Pick:
+        """An assignment can stand in only for a manager that passes on one coworker's result."""
         if self.left_choice_open or (self.has_delegated and not self.members):
             return Pick(None)
         if len(self.members) != 1:
             return Pick(FINISH, stands=True)
         [member] = self.members
-        return Pick(member, task="\n".join(self.texts), stands=True)
+        return Pick(member, task="\n".join(self.texts), stands=True, retold=(answer, self.result))
 
 
 class Runs:

@@ -62,6 +62,8 @@ def watch(
         hooks.register_before_llm_call_hook(_note_start)
     if _note_delegation not in hooks.get_before_tool_call_hooks():
         hooks.register_before_tool_call_hook(_note_delegation)
+    if _note_result not in hooks.get_after_tool_call_hooks():
+        hooks.register_after_tool_call_hook(_note_result)
     return driver.team
 
 
@@ -95,6 +97,10 @@ class _Watcher:
         if role := resolve(given.coworker or "", members):
             watched.run.note(members[role], given)
 
+    def note_result(self, task: Task, result: str) -> None:
+        if watched := self._find(task):
+            watched.run.result = result
+
     def __call__(self, output: CrewOutput) -> CrewOutput:
         """Learn from a kickoff that has ended."""
         with harmlessly():
@@ -104,7 +110,7 @@ class _Watcher:
                     runs = [self._watched.pop(key) for key in keys]
                 if runs:  # Any before the last are from kickoffs that failed.
                     latest = runs[-1]
-                    latest.opened.learn(latest.run.pick())
+                    latest.opened.learn(latest.run.pick(done.raw))
         return output
 
     def _find(self, task: Task) -> _Watched | None:
@@ -132,8 +138,17 @@ def _note_start(call: LLMCallHookContext) -> None:
 
 def _note_delegation(call: ToolCallHookContext) -> None:
     with harmlessly():
-        is_stock = call.tool_name.casefold().replace(" ", "_") in _STOCK_TOOLS
-        if is_stock and (watcher := _watcher_for(call)) and call.crew and call.task:
+        if _is_stock(call) and (watcher := _watcher_for(call)) and call.crew and call.task:
             # The tool that asks a question has that in place of a task.
             given = {"task": call.tool_input.get("question", ""), **call.tool_input}
             watcher.note(call.crew, call.task, Arguments.model_validate(given))
+
+
+def _note_result(call: ToolCallHookContext) -> None:
+    with harmlessly():
+        if _is_stock(call) and (watcher := _watcher_for(call)) and call.task:
+            watcher.note_result(call.task, call.tool_result or "")
+
+
+def _is_stock(call: ToolCallHookContext) -> bool:
+    return call.tool_name.casefold().replace(" ", "_") in _STOCK_TOOLS

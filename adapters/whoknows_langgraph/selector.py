@@ -10,12 +10,17 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.constants import TAG_NOSTREAM
 
 from whoknows import Reply, UsageError
+from whoknows.adapting import RESTATE
 from whoknows.steps import Steps, arun, call, run
 from whoknows_langgraph.state import as_message
 
 T = TypeVar("T")
 
 NEEDS_NOBODY = "\nIf the user's request needs none of the members, reply FINISH."
+GOVERNS_ANSWER = (
+    "\nFINISH sends the member's reply to the user as it is. If your instructions say how an answer must be "
+    f"written, or what it must include or leave out, reply FINISH {RESTATE} in place of FINISH."
+)
 
 
 class Selector:

@@ -5,10 +5,11 @@ the whole conversation and the tools as the stock supervisor asks. An answer is 
 """
 
 import re
+import threading
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -17,18 +18,21 @@ from langchain_core.runnables import RunnableConfig
 from whoknows import Decision, Question, Reason, Reply, SelectorError, read_prose
 from whoknows.adapting import (
     FINISH,
+    RESTATE,
     Call,
     Driver,
     Opened,
+    Pick,
     defers,
     fold_case,
+    has_mark,
     mentions,
     without_reasoning,
 )
 from whoknows.steps import Steps, arun, blocking, call, run
 from whoknows_langgraph.model import Model
 from whoknows_langgraph.outgoing import made_up, without_thinking
-from whoknows_langgraph.selector import NEEDS_NOBODY, Selector, added_text, counted, name_of
+from whoknows_langgraph.selector import GOVERNS_ANSWER, NEEDS_NOBODY, Selector, added_text, counted, name_of
 from whoknows_langgraph.state import as_message
 from whoknows_langgraph.toolbox import Toolbox
 from whoknows_langgraph.transcript import HANDED_BACK, is_bookkeeping
@@ -74,6 +78,8 @@ class Speaker:
     """Whether every unsure turn is the model's own call."""
     can_hand_off: bool
     """Whether the model can call tools at all."""
+    restates: threading.Event = field(default_factory=threading.Event)
+    """Set once the model has said that its prompt governs the answer. It then writes every one."""
 
     def speak(self, occasion: Occasion) -> Steps[Said]:
         visit = self.visits.arrive(occasion.messages, occasion.place)
@@ -88,6 +94,7 @@ class Speaker:
         routing = replace(
             routing,
             candidates=[name for name in routing.candidates or () if name not in barred],
+            needs_model=[*routing.needs_model, *[FINISH] * self.restates.is_set()],
             whole=routing.whole or (self.model.parallel and not visit.is_answered),
             selector=selector.for_run(occasion.is_async),
             state=occasion.state,
@@ -109,7 +116,7 @@ def supervisors_call(visit: Visit, toolbox: Toolbox | None, visits: Visits, prom
     needs_model = [*itself, *(route.member for route in routes if route.needs_model)]
     if visit.is_answered:  # What a later agent should do depends on what an earlier one did.
         needs_model, with_task = [*needs_model, *with_task], []
-    if not (_ends_on_an_answer(visit) and len(_answerers(visit)) == 1):
+    if not _has_whole_answer(visit):
         needs_model.append(FINISH)
     return Call(
         messages=visit.chat,
@@ -123,6 +130,14 @@ def supervisors_call(visit: Visit, toolbox: Toolbox | None, visits: Visits, prom
         needs_model=needs_model,
         takes_task=with_task,
     )
+
+
+def supervisors_pick(reply: AIMessage, visit: Visit, toolbox: Toolbox, supervisor: str) -> Pick:
+    """What the model did on that call."""
+    pick = toolbox.pick(reply, supervisor)
+    if reply.tool_calls or not _has_whole_answer(visit):
+        return pick
+    return replace(pick, retold=(reply.text, visit.replies[-1]["content"]))
 
 
 class _Turn:
@@ -152,7 +167,8 @@ class _Turn:
     def _will_answer(self, alone: Decision) -> bool:
         """Whether a short question would most likely be followed by the full one anyway."""
         if self._visit.is_answered:
-            return alone.member is None and len(_answerers(self._visit, alone)) > 1
+            sums_up = alone.member is None and len(_answerers(self._visit, alone)) > 1
+            return sums_up or self._speaker.restates.is_set()
         return sum(each.score for each in alone.candidates) < 0.2
 
     def _ask_in_full(self, question: Question) -> Steps[Said]:
@@ -162,7 +178,10 @@ class _Turn:
             return Said((yield from blocking(question.fail, error)), None)
         if not set(self._toolbox.handed_to(reply)) <= set(self._agents):
             return Said((yield from blocking(question.fail, None, [counted(reply, reply.text)])), None)
-        outcome = yield from blocking(self._opened.learn, self._toolbox.pick(reply, self._speaker.name))
+        pick = supervisors_pick(reply, self._visit, self._toolbox, self._speaker.name)
+        if pick.retold and self._speaker.restates.is_set():  # Its rule may bear on only a rare answer.
+            pick = replace(pick, needs_model=True)
+        outcome = yield from blocking(self._opened.learn, pick)
         assert outcome.decision
         return Said(outcome.decision, None if outcome.decision.reason is Reason.OUTCOME else reply)
 
@@ -178,16 +197,22 @@ class _Turn:
         async def aask(prompt: str) -> Reply:
             return await arun(ask(prompt))
 
-        prompt = question.prompt if self._visit.is_answered else question.prompt + NEEDS_NOBODY
         selector = aask if self._occasion.is_async else lambda prompt: run(ask(prompt))
-        outcome = yield from call(self._opened.ask, self._opened.aask, selector, prompt)
+        outcome = yield from call(self._opened.ask, self._opened.aask, selector, self._prompt(question))
         assert outcome.decision
+        if self._opened.call.prompt and any(has_mark(reply.text, RESTATE) for reply in replies):
+            self._speaker.restates.set()
         if not outcome.error:
             is_handoff = replies and self._toolbox.handed_to(replies[-1]) == [outcome.member]
             return Said(outcome.decision, replies[-1] if is_handoff else None)
         if not self._names_nobody(last := replies[-1]):
             raise outcome.error
         return Said(outcome.decision, None if _KEYWORD.fullmatch(last.text) else last)
+
+    def _prompt(self, question: Question) -> str:
+        if not self._visit.is_answered:
+            return question.prompt + NEEDS_NOBODY
+        return question.prompt + (GOVERNS_ANSWER if self._opened.call.prompt else "")
 
     def _names_nobody(self, reply: AIMessage) -> bool:
         text = without_reasoning(reply.text).strip() or reply.additional_kwargs.get("refusal") or ""
@@ -207,7 +232,8 @@ class _Turn:
                 return Said(decision, _stopped(decision))
             # A plugin that ends a discussion does so on the message that it means to be the last.
             is_whole = decision.reason is Reason.RULE or len(_answerers(self._visit, decision)) <= 1
-            if is_whole and _ends_on_an_answer(self._visit) and not was_declined:
+            stands = is_whole and not self._speaker.restates.is_set()
+            if stands and _ends_on_an_answer(self._visit) and not was_declined:
                 return Said(decision, _forwarded(self._occasion.messages))
             agents = [] if decision.reason in (Reason.NO_PROGRESS, Reason.RULE, Reason.OUTCOME) else agents
         has_tools = self._speaker.asks_in_full or follows_itself
@@ -243,6 +269,10 @@ def _answerers(visit: Visit, decision: Decision | None = None) -> list[str]:
     latest = decision.turn.replies if decision and decision.turn else ()
     declines = Counter(each.speaker for each in latest if each.declined or defers(each.text))
     return list(Counter(each["name"] for each in visit.replies if each.get("name")) - declines)
+
+
+def _has_whole_answer(visit: Visit) -> bool:
+    return _ends_on_an_answer(visit) and len(_answerers(visit)) == 1
 
 
 def _ends_on_an_answer(visit: Visit) -> bool:

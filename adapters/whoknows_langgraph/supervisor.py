@@ -117,7 +117,7 @@ def create_supervisor(
 
     Args:
         agents: Compiled graphs, each with a name. One may be another supervisor.
-        model: Chooses on unsure turns, and writes the answer if no agent or several have answered.
+        model: Chooses on unsure turns, and writes the answer unless one agent's reply can stand for it.
         tools: The supervisor's own tools, and hand-off tools for either all agents or none.
         prompt: The model's system message, or a function or runnable that makes its input from the state.
         response_format: A schema, or `(prompt, schema)`, for the result's `structured_response`.

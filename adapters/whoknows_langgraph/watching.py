@@ -30,7 +30,7 @@ from whoknows.adapting import (
 from whoknows_langgraph.handoffs import destination_of
 from whoknows_langgraph.members import Agent, member_of, roster_of, tools_of
 from whoknows_langgraph.selector import added_text, counted
-from whoknows_langgraph.speaker import supervisors_call
+from whoknows_langgraph.speaker import supervisors_call, supervisors_pick
 from whoknows_langgraph.state import values_of
 from whoknows_langgraph.toolbox import Toolbox
 from whoknows_langgraph.visits import Place, Visit, Visits
@@ -219,7 +219,7 @@ class _Watcher(BaseCallbackHandler):
             self._visits.turns.give(turn.visit.position, *chosen)
         pick = Pick(None if len(chosen) > 1 else next(iter(chosen), FINISH))
         if self._toolbox and turn.replies:
-            called = self._toolbox.pick(turn.replies[0], self._supervisor)
+            called = supervisors_pick(turn.replies[0], turn.visit, self._toolbox, self._supervisor)
             # A hook may have sent the run elsewhere than the model did.
             pick = called if called.choice in (pick.choice, self._supervisor) else Pick(None)
         (turn.opened or self._begin(turn)).learn(replace(pick, replies=[*map(counted, turn.replies)]))

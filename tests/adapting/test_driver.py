@@ -18,6 +18,7 @@ from whoknows.adapting import (
     tools_done,
 )
 from whoknows.adapting.prompts import steady
+from whoknows.adapting.tasks import answer_needs_model
 
 MEMBERS = {"ledger": "Invoices and refunds", "forge": "Python and SQL"}
 REQUESTS = {"ledger": "Refund invoice {}", "forge": "Fix Python bug {}"}
@@ -180,6 +181,23 @@ def test_any_part_that_a_rule_could_turn_on_makes_a_new_prompt(template, one, ot
 def test_a_task_needs_the_model_if_it_says_more_or_less_than_the_request(task, asked, earlier, needs_model):
     prompt = "You serve Ada, customer 1042. Have each agent cite their sources."
     assert task_needs_model(task, asked, [earlier], prompt) is needs_model
+
+
+@pytest.mark.parametrize(
+    ("answer", "needs_model"),
+    [
+        ("Good news: your invoice was refunded to card 4111 1111, and it takes three days.", False),
+        ("", False),
+        ("La facture est remboursée sur la carte 4111 1111, sous trois jours.", True),
+        ("The invoice is refunded to your card. It takes three days.", True),
+        ("The invoice is refunded to card 4111 1111. It takes three days. Kind regards.", True),
+        ("Refunded: 4111 1111.", True),
+    ],
+)
+def test_under_a_prompt_an_answer_needs_the_model_if_it_changes_the_reply(answer, needs_model):
+    reply = "The invoice is refunded to card 4111 1111. It takes three days."
+    assert answer_needs_model(answer, reply, "End with kind regards.") is needs_model
+    assert not answer_needs_model(answer, reply, "")
 
 
 @pytest.mark.parametrize(

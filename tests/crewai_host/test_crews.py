@@ -10,7 +10,7 @@ from importlib.resources import files
 
 import openai
 import pytest
-from crewai import Crew, Process, Task, hooks
+from crewai import Agent, Crew, Process, Task, hooks
 from pydantic import BaseModel
 
 from chat import NOTHING, tally
@@ -19,7 +19,7 @@ from model_server import FAILURES
 from whoknows import Team, UsageError, WhoknowsError, hookimpl
 from whoknows.mechanisms import Lines
 from whoknows.queue import Queue
-from whoknows_crewai import decision_id, delegation_tool, manager
+from whoknows_crewai import decision_id, delegation_tool, manager, watch
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai.*")
 either_process = pytest.mark.parametrize("process", [Process.sequential, Process.hierarchical])
@@ -394,6 +394,29 @@ def test_a_manager_with_a_persona_of_its_own_is_asked_as_that_one(stage, sure_cr
     crew = sure_crew(boss=delegates(("forge", "a")), **persona)
     assert (crew.kickoff().raw, stage.questions) == ("forge did a", [])
     assert all(text in str(stage.server.calls_to("boss")[0]) for text in persona.values())
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+@pytest.mark.parametrize("translates", [False, True])
+def test_a_task_stays_with_a_manager_whose_persona_changes_the_answer(stage, translates, is_watched):
+    def boss(request):
+        reply = delegates(("ledger", task_of(request)))(request)
+        return "C'est fait." if translates and isinstance(reply, str) else reply
+
+    agents, llm = [*map(stage.agent, ROLES)], stage.llm("boss", boss)
+    persona = {"role": "Desk chief", "goal": "Serve", "backstory": "Answers in the language of the desk."}
+    chief = manager(llm, name="desk", **persona)
+    for number in range(25):
+        tasks = [Task(description=f"Refund invoice {number}", expected_output="A line")]
+        lead = Agent(**persona, llm=llm, allow_delegation=True) if is_watched else chief
+        lead.tools = []
+        crew = Crew(agents=agents, tasks=tasks, process=Process.hierarchical, manager_agent=lead)
+        if is_watched:
+            watch(crew, name="desk")
+        assert crew.kickoff().raw == ("C'est fait." if translates else f"ledger did Refund invoice {number}")
+    with Team.reopen("desk") as team:
+        savings = team.savings()
+    assert bool(savings.saved + savings.saved_in_shadow) is not translates
 
 
 def test_the_persona_in_a_crews_prompt_file_is_the_managers(stage, sure_crew, tmp_path):

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 
 from langgraph_host.stage import (
     THREAD,
+    TOPICS,
     TWO_PARTS,
     authors,
     by_topic,
@@ -29,7 +30,7 @@ from langgraph_host.stage import (
 )
 from model_server import FILTERED, REFUSAL, tool_calls
 from whoknows import Bid, Reason, SelectorError, Team, UsageError, hookimpl
-from whoknows_langgraph import create_handoff_tool, create_supervisor
+from whoknows_langgraph import create_handoff_tool, create_supervisor, watch
 
 BOTH = ["human", "ledger", "quill", "supervisor"]
 
@@ -94,6 +95,50 @@ def test_the_prompt_guides_the_selector_and_the_answer_to_a_request_for_nobody(s
     assert authors(state) == ["human", "chief"]
     assert state["messages"][-1].content == "Hello from the supervisor."
     assert [call["messages"][0]["content"] for call in stage.calls("boss")] == ["Be brief."] * 2
+
+
+def in_french(request):
+    """A supervisor that follows "Answer in French", and says so if it is given the word for that."""
+    reply = by_topic(TOPICS)(request)
+    if reply == "FINISH" and "FINISH RESTATE" in request["messages"][-1]["content"]:
+        return "FINISH RESTATE."
+    return "C'est fait." if str(reply).startswith("In sum") else reply
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+@pytest.mark.parametrize("arguments", [{}, {"add_handoff_messages": True}])
+def test_a_prompts_rule_for_the_answer_is_never_skipped(stage, arguments, is_rebuilt):
+    agents, boss, calls = stage.agents(), stage.boss(in_french), []
+
+    def build():
+        return create_supervisor(agents, model=boss, prompt="Answer in French.", **arguments).compile()
+
+    graph = build()
+    for number in range(40):
+        stage.server.requests.clear()
+        state = (build() if is_rebuilt else graph).invoke(user(f"Refund invoice {number}"))
+        assert state["messages"][-1].content == "C'est fait."
+        calls.append(len(stage.calls("boss")))
+    # The hand-off is still saved. A new graph has to put its short question again.
+    assert min(calls) == (2 if is_rebuilt and not arguments else 1)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"add_handoff_messages": True}])
+def test_a_prompt_that_leaves_the_answer_alone_saves_both_calls(stage, arguments):
+    graph = create_supervisor(stage.agents(), model=stage.boss(), prompt="Route well.", **arguments).compile()
+    for number in range(30):
+        graph.invoke(user(f"Refund invoice {number}"))
+    assert stage.when_sure(graph.invoke)["messages"][-1].content == "ledger is done."
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_watching_learns_that_a_prompt_governs_the_answer(stage):
+    agents, arguments = stage.agents(), {"model": stage.boss(in_french), "prompt": "Answer in French."}
+    watched = watch(langgraph_supervisor.create_supervisor(agents, **arguments).compile(), name="desk")
+    for number in range(30):
+        watched.invoke(user(f"Refund invoice {number}"))
+    graph = create_supervisor(agents, name="desk", **arguments).compile()
+    assert graph.invoke(user("Refund invoice 99"))["messages"][-1].content == "C'est fait."
 
 
 def test_tools_describe_an_agent_that_has_no_description(stage):

@@ -18,12 +18,14 @@ from whoknows.adapting.teams import harmlessly, learn_pick, routing_team, team_f
 from whoknows.adapting.turns import briefing_after, can_veto, defers, turn_after, why_stalled
 from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_reasoning
 from whoknows.routing.no_encoder import NoEncoder
+from whoknows.routing.prompt import RESTATE, has_mark
 from whoknows.store.forks import PerProcess, lock_held_across_forks
 
 __all__ = [
     "BARRED",
     "DECISION_KEY",
     "FINISH",
+    "RESTATE",
     "Briefings",
     "Call",
     "Driver",
@@ -47,6 +49,7 @@ __all__ = [
     "fold_case",
     "handed_to",
     "harmlessly",
+    "has_mark",
     "id_to_rate",
     "is_made_up",
     "learn_pick",

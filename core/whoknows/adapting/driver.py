@@ -26,7 +26,7 @@ from typing import Any
 
 from whoknows.adapting.done import Chat, SoFar, conditions_after, members_heard, tools_done
 from whoknows.adapting.prompts import steady
-from whoknows.adapting.tasks import task_needs_model, text_in
+from whoknows.adapting.tasks import answer_needs_model, task_needs_model, text_in
 from whoknows.adapting.teams import harmlessly
 from whoknows.adapting.turns import ignores_system
 from whoknows.directory.decision import Decision, Reason
@@ -116,6 +116,8 @@ class Pick:
     """Whether its call held more than a member and a task, so that whoknows could not have made it."""
     stands: bool = False
     """Whether the host acts on it in any case, so that no correction can put another member in its place."""
+    retold: tuple[str, str] | None = None
+    """Its answer to the user, and the member's reply that would have stood for that on a sure turn."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -397,6 +399,7 @@ class Opened:
         if pick.choice is None or pick.choice not in question.choices:
             return Outcome(question.drop(pick.replies))
         needs_model = pick.needs_model or self._is_more_than_request(pick)
+        needs_model |= bool(pick.retold and answer_needs_model(*pick.retold, self.call.prompt))
         # Outcomes may put one member in another's place, but never turn the model's own answer into a call.
         lacks_task = bool(self.call.takes_task) and not self.task
         cannot_move = needs_model or lacks_task or pick.choice in self.conditions.needs_model

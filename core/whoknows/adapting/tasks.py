@@ -1,7 +1,7 @@
-"""The task that a member is given. On a sure turn it is the user's last message, whole and alone.
+"""The texts that a sure turn passes on as they are: the user's request, and a member's reply to it.
 
-That is right only where the model's own task would have said no more and no less, so each task that the
-model writes is compared with the request.
+That is right only where the model would have said no more and no less, so each task that the model writes
+is compared with the request, and each answer with the member's reply.
 """
 
 import re
@@ -50,6 +50,19 @@ def task_needs_model(task: str, request: str, earlier: Iterable[str] = (), promp
     if any(added.issuperset(pair) for pair in _pairs(task) & _pairs(prompt)):  # such as "cite your sources"
         return True
     return bool(added) and any(added & _words(text) for text in earlier)
+
+
+def answer_needs_model(answer: str, reply: str, prompt: str) -> bool:
+    """Whether a member's `reply` would not have done in place of the `answer` that a model made of it.
+
+    Only a `prompt` can call for a change. A translation or a summary shares under half of its words with
+    the reply, and what is added or left out is found as in a task.
+    """
+    if not (prompt.strip() and answer.strip()):
+        return False
+    written, given = (_words(text) - _words(_FILLER) for text in (answer, reply))
+    is_reworded = 2 * len(written & given) < max(len(written), len(given))
+    return is_reworded or task_needs_model(answer, reply, prompt=prompt)
 
 
 def _words(text: str) -> set[str]:

@@ -1,14 +1,17 @@
 """The selector's prompt, whose size does not depend on the length of the chat."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from whoknows.directory.decision import Candidate
-from whoknows.fold.names import FINISH
+from whoknows.directory.decision import Candidate, text_of
+from whoknows.fold.names import FINISH, without_reasoning
 from whoknows.fold.transcript import Message, clip
 from whoknows.fold.turn import Turn
 from whoknows.routing.order import Situation
 
 DECLINED = "DECLINED"
+RESTATE = "RESTATE"
+"""After FINISH in a selector's reply: its prompt governs the answer, so no member's reply may stand."""
 _DECLINING = (
     "If it says that the request is not that member's work, name the member who should take it, followed by "
     f'the word {DECLINED}. A "no" for any other reason is an answer.'
@@ -49,6 +52,11 @@ def write_prompt(situation: Situation, instructions: str) -> str:
 
 def write_reminder(choices: Sequence[str]) -> str:
     return f"\nYour last reply was not valid. Reply with exactly one of: {', '.join(choices)}"
+
+
+def has_mark(reply: object, mark: str) -> bool:
+    """Whether a selector's reply has this word of the ones that it was offered, such as `RESTATE`."""
+    return mark in re.findall(r"\w+", without_reasoning(text_of(reply) or ""))
 
 
 def _roster(eligible: Sequence[Candidate], descriptions: Mapping[str, str]) -> str:

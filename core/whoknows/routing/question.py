@@ -9,7 +9,7 @@ from whoknows.directory.decision import Cost, Decision, text_of
 from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH, resolve, without_reasoning
 from whoknows.routing.order import Pick, Unsettled
-from whoknows.routing.prompt import DECLINED, write_prompt, write_reminder
+from whoknows.routing.prompt import DECLINED, RESTATE, has_mark, write_prompt, write_reminder
 from whoknows.routing.selector import Selector, reply_or_error
 from whoknows.steps import Steps, arun, blocking, run
 
@@ -84,7 +84,8 @@ class Question:
         """
         if choice not in self.choices:
             raise UsageError(f"{choice!r} is not one of this turn's choices, {list(self.choices)}.")
-        declined = bool(replies) and DECLINED in without_reasoning(text_of(replies[-1]) or "").split()
+        declined = bool(replies) and has_mark(replies[-1], DECLINED)
+        needs_model |= _restates(choice, replies)
         cost = Cost.of(replies, self._asked_at)
         return self._router.answer(self._unsettled, Pick(choice, cost, stands, declined, needs_model))
 
@@ -138,8 +139,13 @@ class Question:
             picks.append(latest := self.read(replies[-1]) or picks[-1])
             if latest in picks[:-1] or not (yield from self._may_be_slip(latest)):
                 break
-        pick = Pick(picks[-1], Cost.of(replies, self._asked_at), slipped=picks[-1] != choice)
+        cost, needs_model = Cost.of(replies, self._asked_at), _restates(picks[-1], replies)
+        pick = Pick(picks[-1], cost, needs_model=needs_model, slipped=picks[-1] != choice)
         return (yield from blocking(self._router.answer, self._unsettled, pick))
 
     def _may_be_slip(self, choice: str) -> Steps[bool]:
         return blocking(self._router.may_be_slip, self._unsettled, choice)
+
+
+def _restates(choice: str, replies: Sequence[object]) -> bool:
+    return choice == FINISH and any(has_mark(reply, RESTATE) for reply in replies)
