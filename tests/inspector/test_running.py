@@ -13,7 +13,7 @@ from inspector.scenes import HANDOFF, route
 from stores import another_address, eventually
 from whoknows import UsageError
 from whoknows.inspection import Inspection
-from whoknows.queue import SourceTurn
+from whoknows.queue import Queue, SourceTurn, Target
 from whoknows_cli import app
 
 SURE = "Refund my order"
@@ -212,6 +212,14 @@ def test_forget_erases_a_conversations_tasks_once_they_have_ended(make_team, mak
     erased = "Erased 2 delegated tasks.\nsupport: erased 1 piece of evidence and 1 decision.\n"
     assert run(store, *forget) == (0, erased)
     assert [task.task_id for task in queue.tasks()] == [kept]
+
+
+def test_forget_by_a_teams_name_reaches_a_queue_that_has_none(make_team, store):
+    route(make_team(at=store), user("A zeppelin"), pick="quill", conversation="chat-7")
+    with Queue([Target("quill", lambda job: "Booked")], store=store).start() as queue:
+        queue.wait(queue.delegate("quill", "Book the hangar", turn=SourceTurn("boss", "chat-7")).task_id)
+        assert run(store, "forget", "--conversation", "chat-7", "--name", "support")[0] == 0
+        assert queue.tasks() == []
 
 
 def test_a_turn_that_is_the_selectors_alone_is_not_offered_and_says_why(make_team, inspection, store):

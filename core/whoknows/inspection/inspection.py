@@ -290,7 +290,7 @@ class Inspection:
         Args:
             conversation: Its id, which is its tasks' `thread`.
             decision_id: In place of that, the id of a decision that was made in it.
-            name: Only the queue with this name, and only its team's decisions. By default, all in the store.
+            name: Spare the queues and teams that have another name. An unnamed queue may be any team's.
 
         Raises:
             UsageError: There is no such decision, or one of the tasks has not ended. Nothing is erased.

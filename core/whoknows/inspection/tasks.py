@@ -16,8 +16,8 @@ from whoknows.store.database import Database
 
 _SELECT = f"SELECT {', '.join(rows.COLUMNS)} FROM delegations"
 # A task that was cancelled keeps its slot until its target has stopped.
-_OF_THREAD = """SELECT task_id, status IN ('completed', 'failed') AND slot IS NULL FROM delegations
-    WHERE thread = ? AND scope = coalesce(?, scope) FOR UPDATE"""
+_OF_THREAD = f"""SELECT task_id, status IN ('completed', 'failed') AND slot IS NULL FROM delegations
+    WHERE thread = ? AND (scope = coalesce(?, scope) OR scope LIKE '{UNNAMED}%') FOR UPDATE"""
 _SEPARATORS = re.compile("[\0,:→]")  # A row may be pasted whole.
 _MOST_WORDS = 12
 _QUIET = 5  # Seconds. A living worker looks for work once a second.
