@@ -19,7 +19,7 @@ T = TypeVar("T")
 NEEDS_NOBODY = "\nIf the user's request needs none of the members, reply FINISH."
 GOVERNS_ANSWER = (
     "\nFINISH sends the member's reply to the user as it is. If your instructions say how an answer must be "
-    f"written, or what it must include or leave out, reply FINISH {RESTATE} in place of FINISH."
+    f"written, or what it must include or leave out, reply {RESTATE} in place of FINISH."
 )
 
 

@@ -18,15 +18,14 @@ from langchain_core.runnables import RunnableConfig
 from whoknows import Decision, Question, Reason, Reply, SelectorError, read_prose
 from whoknows.adapting import (
     FINISH,
-    RESTATE,
     Call,
     Driver,
     Opened,
     Pick,
     defers,
     fold_case,
-    has_mark,
     mentions,
+    says_restate,
     without_reasoning,
 )
 from whoknows.steps import Steps, arun, blocking, call, run
@@ -168,8 +167,13 @@ class _Turn:
         """Whether a short question would most likely be followed by the full one anyway."""
         if self._visit.is_answered:
             sums_up = alone.member is None and len(_answerers(self._visit, alone)) > 1
-            return sums_up or self._speaker.restates.is_set()
+            return sums_up or self._must_write_answer()
         return sum(each.score for each in alone.candidates) < 0.2
+
+    def _must_write_answer(self) -> bool:
+        """Whether the prompt governs the answer, or may do so on a turn that `when` keeps with the model."""
+        is_guarded = self._opened.call.prompt and self._opened.conditions.must_ask
+        return bool(is_guarded) or self._speaker.restates.is_set()
 
     def _ask_in_full(self, question: Question) -> Steps[Said]:
         try:
@@ -200,7 +204,7 @@ class _Turn:
         selector = aask if self._occasion.is_async else lambda prompt: run(ask(prompt))
         outcome = yield from call(self._opened.ask, self._opened.aask, selector, self._prompt(question))
         assert outcome.decision
-        if self._opened.call.prompt and any(has_mark(reply.text, RESTATE) for reply in replies):
+        if self._opened.call.prompt and any(says_restate(reply.text) for reply in replies):
             self._speaker.restates.set()
         if not outcome.error:
             is_handoff = replies and self._toolbox.handed_to(replies[-1]) == [outcome.member]
@@ -232,7 +236,7 @@ class _Turn:
                 return Said(decision, _stopped(decision))
             # A plugin that ends a discussion does so on the message that it means to be the last.
             is_whole = decision.reason is Reason.RULE or len(_answerers(self._visit, decision)) <= 1
-            stands = is_whole and not self._speaker.restates.is_set()
+            stands = is_whole and not self._must_write_answer()
             if stands and _ends_on_an_answer(self._visit) and not was_declined:
                 return Said(decision, _forwarded(self._occasion.messages))
             agents = [] if decision.reason in (Reason.NO_PROGRESS, Reason.RULE, Reason.OUTCOME) else agents

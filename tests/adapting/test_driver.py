@@ -186,16 +186,16 @@ def test_a_task_needs_the_model_if_it_says_more_or_less_than_the_request(task, a
 @pytest.mark.parametrize(
     ("answer", "needs_model"),
     [
-        ("Good news: your invoice was refunded to card 4111 1111, and it takes three days.", False),
+        ("Good news: your invoice was refunded to account AC-48213, and it takes three days.", False),
         ("", False),
-        ("La facture est remboursée sur la carte 4111 1111, sous trois jours.", True),
-        ("The invoice is refunded to your card. It takes three days.", True),
-        ("The invoice is refunded to card 4111 1111. It takes three days. Kind regards.", True),
-        ("Refunded: 4111 1111.", True),
+        ("La facture est remboursée sur le compte AC-48213, sous trois jours.", True),
+        ("The invoice is refunded to account AC-***. It takes three days.", True),
+        ("The invoice is refunded to account AC-48213. It takes three days. Kind regards.", True),
+        ("Refunded: 48213.", True),
     ],
 )
 def test_under_a_prompt_an_answer_needs_the_model_if_it_changes_the_reply(answer, needs_model):
-    reply = "The invoice is refunded to card 4111 1111. It takes three days."
+    reply = "The invoice is refunded to account AC-48213. It takes three days."
     assert answer_needs_model(answer, reply, "End with kind regards.") is needs_model
     assert not answer_needs_model(answer, reply, "")
 

@@ -56,4 +56,5 @@ class TestCrewAI(Cases):
     def reply(self, request, member, task):
         if member and request.get("tools"):
             return tool_calls((TOOL_NAME, {"coworker": member, "task": task, "context": ""}))
-        return member or "All done."
+        results = [each["content"] for each in request["messages"] if each["role"] == "tool"]
+        return member or (results[-1] if results else "All done.")  # The manager repeats the answer.

@@ -1,6 +1,7 @@
 import json
 import operator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Annotated
 
@@ -97,11 +98,11 @@ def test_the_prompt_guides_the_selector_and_the_answer_to_a_request_for_nobody(s
     assert [call["messages"][0]["content"] for call in stage.calls("boss")] == ["Be brief."] * 2
 
 
-def in_french(request):
+def in_french(request, spelling="FINISH RESTATE."):
     """A supervisor that follows "Answer in French", and says so if it is given the word for that."""
     reply = by_topic(TOPICS)(request)
     if reply == "FINISH" and "FINISH RESTATE" in request["messages"][-1]["content"]:
-        return "FINISH RESTATE."
+        return spelling
     return "C'est fait." if str(reply).startswith("In sum") else reply
 
 
@@ -121,6 +122,19 @@ def test_a_prompts_rule_for_the_answer_is_never_skipped(stage, arguments, is_reb
         calls.append(len(stage.calls("boss")))
     # The hand-off is still saved. A new graph has to put its short question again.
     assert min(calls) == (2 if is_rebuilt and not arguments else 1)
+
+
+@pytest.mark.parametrize("spelling", ["Finish restate", "FINISH_RESTATE", "**FINISH** (restate)", "Restate."])
+def test_the_model_may_say_in_any_spelling_that_it_has_a_rule_for_the_answer(stage, spelling):
+    boss = stage.boss(partial(in_french, spelling=spelling))
+    graph = create_supervisor(stage.agents(), model=boss, prompt="Answer in French.").compile()
+    assert graph.invoke(user("Refund invoice 7"))["messages"][-1].content == "C'est fait."
+
+
+def test_under_a_prompt_the_model_writes_the_answer_where_when_is_false(stage):
+    graph = create_supervisor(stage.agents(), model=stage.boss(), prompt="Be kind.", when=lambda _: False)
+    state = graph.compile().invoke(user("Refund invoice 7"))
+    assert (state["messages"][-1].content, len(stage.calls("boss"))) == ("In sum: ledger is done.", 2)
 
 
 @pytest.mark.parametrize("arguments", [{}, {"add_handoff_messages": True}])

@@ -18,7 +18,7 @@ from whoknows.adapting.teams import harmlessly, learn_pick, routing_team, team_f
 from whoknows.adapting.turns import briefing_after, can_veto, defers, turn_after, why_stalled
 from whoknows.fold.names import FINISH, fold_case, mentions, resolve, without_reasoning
 from whoknows.routing.no_encoder import NoEncoder
-from whoknows.routing.prompt import RESTATE, has_mark
+from whoknows.routing.prompt import RESTATE, says_restate
 from whoknows.store.forks import PerProcess, lock_held_across_forks
 
 __all__ = [
@@ -49,7 +49,6 @@ __all__ = [
     "fold_case",
     "handed_to",
     "harmlessly",
-    "has_mark",
     "id_to_rate",
     "is_made_up",
     "learn_pick",
@@ -59,6 +58,7 @@ __all__ = [
     "next_speaker",
     "resolve",
     "routing_team",
+    "says_restate",
     "task_needs_model",
     "team_for",
     "told",

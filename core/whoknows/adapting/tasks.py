@@ -56,13 +56,14 @@ def answer_needs_model(answer: str, reply: str, prompt: str) -> bool:
     """Whether a member's `reply` would not have done in place of the `answer` that a model made of it.
 
     Only a `prompt` can call for a change. A translation or a summary shares under half of its words with
-    the reply, and what is added or left out is found as in a task.
+    the reply, and a redaction drops a number. What is added is found as in a task.
     """
     if not (prompt.strip() and answer.strip()):
         return False
     written, given = (_words(text) - _words(_FILLER) for text in (answer, reply))
     is_reworded = 2 * len(written & given) < max(len(written), len(given))
-    return is_reworded or task_needs_model(answer, reply, prompt=prompt)
+    is_redacted = any(map(_has_digit, given - written))
+    return is_reworded or is_redacted or task_needs_model(answer, reply, prompt=prompt)
 
 
 def _words(text: str) -> set[str]:

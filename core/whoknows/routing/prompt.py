@@ -10,8 +10,9 @@ from whoknows.fold.turn import Turn
 from whoknows.routing.order import Situation
 
 DECLINED = "DECLINED"
-RESTATE = "RESTATE"
-"""After FINISH in a selector's reply: its prompt governs the answer, so no member's reply may stand."""
+RESTATE = f"{FINISH} RESTATE"
+"""A selector's reply in place of FINISH, if its prompt has a rule for the answer."""
+_RESTATE = re.compile(r"finish[\W_]*restate|\A\W*restate\W*\Z", re.IGNORECASE)
 _DECLINING = (
     "If it says that the request is not that member's work, name the member who should take it, followed by "
     f'the word {DECLINED}. A "no" for any other reason is an answer.'
@@ -54,9 +55,9 @@ def write_reminder(choices: Sequence[str]) -> str:
     return f"\nYour last reply was not valid. Reply with exactly one of: {', '.join(choices)}"
 
 
-def has_mark(reply: object, mark: str) -> bool:
-    """Whether a selector's reply has this word of the ones that it was offered, such as `RESTATE`."""
-    return mark in re.findall(r"\w+", without_reasoning(text_of(reply) or ""))
+def says_restate(reply: object) -> bool:
+    """Whether a selector's reply is `RESTATE`, in any spelling."""
+    return bool(_RESTATE.search(without_reasoning(text_of(reply) or "")))
 
 
 def _roster(eligible: Sequence[Candidate], descriptions: Mapping[str, str]) -> str:

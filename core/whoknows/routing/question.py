@@ -9,7 +9,7 @@ from whoknows.directory.decision import Cost, Decision, text_of
 from whoknows.errors import SelectorError, UsageError
 from whoknows.fold.names import FINISH, resolve, without_reasoning
 from whoknows.routing.order import Pick, Unsettled
-from whoknows.routing.prompt import DECLINED, RESTATE, has_mark, write_prompt, write_reminder
+from whoknows.routing.prompt import DECLINED, says_restate, write_prompt, write_reminder
 from whoknows.routing.selector import Selector, reply_or_error
 from whoknows.steps import Steps, arun, blocking, run
 
@@ -61,7 +61,7 @@ class Question:
         """The choice that a model's reply names, if it names exactly one."""
         if (text := text_of(reply)) is None:
             return None
-        text = without_reasoning(text)
+        text = FINISH if says_restate(text) else without_reasoning(text)
         # In a sentence, "finish" is a verb.
         finishes = FINISH in text or text.strip(" .*\"'`\n").upper() == FINISH
         choice = resolve(text, [*self._unsettled.situation.turn.members, *[FINISH] * finishes])
@@ -84,7 +84,7 @@ class Question:
         """
         if choice not in self.choices:
             raise UsageError(f"{choice!r} is not one of this turn's choices, {list(self.choices)}.")
-        declined = bool(replies) and has_mark(replies[-1], DECLINED)
+        declined = bool(replies) and DECLINED in without_reasoning(text_of(replies[-1]) or "").split()
         needs_model |= _restates(choice, replies)
         cost = Cost.of(replies, self._asked_at)
         return self._router.answer(self._unsettled, Pick(choice, cost, stands, declined, needs_model))
@@ -148,4 +148,4 @@ class Question:
 
 
 def _restates(choice: str, replies: Sequence[object]) -> bool:
-    return choice == FINISH and any(has_mark(reply, RESTATE) for reply in replies)
+    return choice == FINISH and any(map(says_restate, replies))
