@@ -12,6 +12,18 @@ from huggingface_hub import snapshot_download
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from transformers import AutoModel
 
+
+class ByName(torch.nn.Module):
+    """The exporter passes every argument by its place, which some models refuse."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        return self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="as owner/model")
 parser.add_argument("folder", type=Path)
@@ -25,7 +37,7 @@ model = AutoModel.from_pretrained(given.folder, attn_implementation="eager", add
 ids = torch.tensor([[101, 2000, 2001, 102]])
 inputs, outputs = ["input_ids", "attention_mask"], ["last_hidden_state"]
 torch.onnx.export(
-    model,
+    ByName(model).eval(),
     (ids, torch.ones_like(ids)),
     whole,
     input_names=inputs,
