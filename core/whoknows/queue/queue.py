@@ -24,7 +24,7 @@ from whoknows.queue.states import Delegation, Event, Receipt, Status, TaskReason
 from whoknows.queue.tables import Lane, OpenTables, Tables
 from whoknows.queue.target import Target
 from whoknows.queue.worker import Offer, Origin, Worker
-from whoknows.store import Database, open_database
+from whoknows.store import open_database
 from whoknows.store.forks import PerProcess
 
 log = logging.getLogger("whoknows")
@@ -84,10 +84,12 @@ class Queue:
         given = listed(plugins)
         self._heeded = {id(plugin): plugin for plugin in given}
         self._plugins = Plugins(given)  # Before the store is opened, since it may refuse one.
-        self._offer = Offer(name, guest, self.limits, self._plugins, vetoers=self._plugins, targets={})
         self._database = open_database(store)
+        self._offer = Offer(
+            self._database, name, guest, self.limits, self._plugins, vetoers=self._plugins, targets={}
+        )
         self._tables = Tables(self._database.read)
-        self._here = PerProcess(partial(_join, self._offer, self._database))
+        self._here = PerProcess(partial(_join, self._offer))
         self._is_closing = False
         self.register(*targets)
         self._plugins.tell("whoknows_queue_opened", queue=self)
@@ -546,6 +548,6 @@ class Queue:
         return self._here.get()[1]
 
 
-def _join(offer: Offer, database: Database) -> tuple[Runner, Worker]:
-    runner = Runner.of(database)
+def _join(offer: Offer) -> tuple[Runner, Worker]:
+    runner = Runner.of(offer.database)
     return runner, runner.new_worker(offer)

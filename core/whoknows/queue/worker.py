@@ -45,6 +45,8 @@ class Origin(NamedTuple):
 class Offer:
     """What a queue's user has set up. The child of a fork keeps it."""
 
+    database: Database
+    """Keeps the store open for a started queue that its user no longer refers to."""
     name: str | None
     is_guest: bool
     limits: Limits
