@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 import threading
+from functools import partial
 from importlib.resources import files
 
 import openai
@@ -405,11 +406,10 @@ def test_a_task_stays_with_a_manager_whose_persona_changes_the_answer(stage, tra
 
     agents, llm = [*map(stage.agent, ROLES)], stage.llm("boss", boss)
     persona = {"role": "Desk chief", "goal": "Serve", "backstory": "Answers in the language of the desk."}
-    chief = manager(llm, name="desk", **persona)
+    make = partial(Agent, allow_delegation=True) if is_watched else partial(manager, name="desk")
     for number in range(25):
         tasks = [Task(description=f"Refund invoice {number}", expected_output="A line")]
-        lead = Agent(**persona, llm=llm, allow_delegation=True) if is_watched else chief
-        lead.tools = []
+        lead = make(llm=llm, **persona)  # Some releases count an agent's `max_iter` over all its crews.
         crew = Crew(agents=agents, tasks=tasks, process=Process.hierarchical, manager_agent=lead)
         if is_watched:
             watch(crew, name="desk")
