@@ -464,11 +464,18 @@ def test_text_is_erased_with_its_receipt_while_the_store_is_open(make_queue, tur
 
 
 @pytest.mark.parametrize("store", ["store.db"])
-def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, no_polling):
+def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, no_polling, monkeypatch):
     """Counts SQLite's own steps, which do not depend on the machine."""
+    steps = []
+
+    def count_steps(connection):
+        connection.set_progress_handler(lambda: bool(steps.append(1)), 10)
+
+    # As a connection opens, because later a thread of the queue may be using it.
+    monkeypatch.setattr(apsw, "connection_hooks", [count_steps])
 
     def steps_for_one_task(backlog):
-        name, steps = f"line{backlog}", []
+        name = f"line{backlog}"
         inbox = Target("ledger", None)
         queue = make_queue(inbox, name=name, start=False, limits=no_polling)
         send(queue, turn, "a")
@@ -479,17 +486,15 @@ def test_no_query_on_the_way_of_a_task_reads_the_whole_line(make_queue, turn, no
         }
         queue.load(document)
         queue.delay("ledger")
-        for connection in apsw.connections():
-            connection.set_progress_handler(lambda: bool(steps.append(1)), 10)
+        steps.clear()
         send(queue, turn, "b")
         queue.recover()
         assert queue.take("ledger")
         worker = make_queue(name=name, ledger=until_cancelled)
         worker.close(grace=0)
-        for connection in apsw.connections():
-            connection.set_progress_handler(None)
+        counted = len(steps)
         queue.close()
-        return len(steps)
+        return counted
 
     assert steps_for_one_task(1) * 3 > steps_for_one_task(9990)
 
