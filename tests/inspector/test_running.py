@@ -149,6 +149,30 @@ def test_a_review_takes_one_key_or_click_for_each_turn(page, visit, make_team, i
     ]
 
 
+def test_a_review_shows_the_next_turn_only_when_it_can_take_an_answer(page, visit, make_team):
+    team = make_team(excerpts=True)
+    for text in ("Proofread my essay", "Fix the parser"):
+        route(team, user(text), pick="quill", conversation=text)
+    held = []
+    page.route("**/correct", lambda request: held.append((request, request.fetch())), times=1)
+    visit(view="review")
+    first = page.locator(".turn").get_attribute("data-key")
+    expect(page.locator(".choices small:empty")).to_have_count(0)  # Each new effect cuts a round short.
+
+    page.keyboard.press("y")
+    rounds = 0
+    while rounds < 2:  # The label is stored, and the page has not been told so.
+        page.wait_for_event("request", lambda request: "api/stores" in request.url)
+        rounds += len(held)
+    assert page.locator(".turn").get_attribute("data-key") == first
+
+    [(request, response)] = held
+    request.fulfill(response=response)
+    expect(page.locator(f".turn[data-key='{first}']")).to_have_count(0)
+    page.keyboard.press("y")
+    reads(page, "#review", "2 turns labelled")
+
+
 def test_corrections_are_listed_and_withdrawn_after_their_decisions_have_gone(make_team, store, monkeypatch):
     monkeypatch.setattr("whoknows.store.journal._KEPT", 1)
     team = make_team(at=store)

@@ -17,7 +17,8 @@ export async function load(read, { store, team }) {
   if (state.store !== store || state.team !== team) state = { store, team, skipped: [], labels: 0 };
   const shown = state.turn;
   const isOpen = shown && (await isStillOpen(read, shown));
-  if (!isOpen && state.turn === shown) {
+  // While an answer is under way no other is taken, so the next turn must not show yet.
+  if (!isOpen && !state.isBusy && state.turn === shown) {
     const turn = await read("review", { store, team, skip: state.skipped.slice(-MOST_SKIPPED).join(" ") });
     Object.assign(state, { turn, effects: null });
   }
