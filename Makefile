@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/autogen.installed
 	$(BIN)/whoknows demo
 
+# Many tests wait for a server or a lease, so it takes three workers to keep two cores busy.
 test: lint postgres pgbouncer chromium .venv/mcp1/installed
-	WHOKNOWS_TEST_MCP1_PYTHON="$(CURDIR)/.venv/mcp1/bin/python" $(BIN)/pytest -n 2 -ra
+	WHOKNOWS_TEST_MCP1_PYTHON="$(CURDIR)/.venv/mcp1/bin/python" $(BIN)/pytest -n 3 --dist worksteal -ra
 	.venv/sdks/bin/pytest -n 2 -ra tests/sdks
 
 faults: .venv/dev.installed postgres

@@ -1,4 +1,7 @@
+import functools
+import gc
 import os
+import ssl
 
 import pytest
 
@@ -9,7 +12,15 @@ from no_telemetry import NO_TELEMETRY
 os.environ.update(NO_TELEMETRY)
 pytest.register_assert_rewrite("conformance.cases")
 
+# The tests make thousands of model clients, and each would spend 25 ms on reading the same certificates.
+ssl.create_default_context = functools.cache(ssl.create_default_context)
+
 collect_ignore = ["sdks"]  # They run from an environment of their own: `.venv/sdks/bin/pytest tests/sdks`.
+
+
+def pytest_collection_finish():
+    """The frameworks are imported by now, and the garbage collector need not walk through them again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
