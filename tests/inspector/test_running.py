@@ -159,11 +159,12 @@ def test_a_review_shows_the_next_turn_only_when_it_can_take_an_answer(page, visi
     first = page.locator(".turn").get_attribute("data-key")
     expect(page.locator(".choices small:empty")).to_have_count(0)  # Each new effect cuts a round short.
 
+    def next_round():
+        return page.wait_for_event("request", lambda request: "api/stores" in request.url)
+
     page.keyboard.press("y")
-    rounds = 0
-    while rounds < 2:  # The label is stored, and the page has not been told so.
-        page.wait_for_event("request", lambda request: "api/stores" in request.url)
-        rounds += len(held)
+    eventually(lambda: next_round() and held)  # The label is stored, and the page has not been told so.
+    next_round()
     assert page.locator(".turn").get_attribute("data-key") == first
 
     [(request, response)] = held
